@@ -1,0 +1,42 @@
+//! The two custom resources and the finding: types only.
+
+mod cause;
+mod names;
+mod policy;
+mod record;
+mod span;
+
+pub use cause::*;
+pub use names::*;
+pub use policy::*;
+pub use record::*;
+pub use span::Span;
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+pub const API_VERSION: &str = "unsnag.dev/v1alpha1";
+pub const IGNORE_ANNOTATION: &str = "unsnag.dev/ignore";
+pub const PAUSED_ANNOTATION: &str = "unsnag.dev/paused";
+pub const UNDO_ANNOTATION: &str = "unsnag.dev/undo";
+pub const INSTALL_LABEL: &str = "unsnag.dev/install";
+
+const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
+
+pub fn policy_crd() -> Value {
+    let mut crd = json!(RemediationPolicy::crd());
+    // kstatus takes an object with no status for healthy, so a new policy must start out unobserved.
+    if let Some(status) = crd.pointer_mut(&format!("{SCHEMA}/properties/status")) {
+        status["default"] = json!({"observedGeneration": -1});
+    }
+    crd
+}
+
+pub fn record_crd() -> Value {
+    json!(Remediation::crd())
+}
+
+/// The OpenAPI schema that the API server applies to a policy.
+pub fn policy_schema() -> Value {
+    policy_crd().pointer(SCHEMA).cloned().unwrap_or_default()
+}

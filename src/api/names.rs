@@ -1,0 +1,45 @@
+//! The names of problems and actions, and which belong together.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, JsonSchema, VariantArray)]
+pub enum Problem {
+    OnDeleteRolloutStalled,
+    RolloutBlocked,
+    KubeconfigMissing,
+    KubeconfigInvalid,
+    AddonReconcileFailed,
+    PlacementStuck,
+    ControlPlaneInitTimedOut,
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Action {
+    RollingUpdate,
+    ReplacePods,
+    ExpireToken,
+    RegenerateKubeconfig,
+    RetryAddon,
+    RetryWork,
+    ResyncBinding,
+    WidenRollout,
+    ExtendInitTimeout,
+}
+
+impl Problem {
+    pub fn actions(self) -> &'static [Action] {
+        use Action::*;
+        match self {
+            Self::OnDeleteRolloutStalled => &[RollingUpdate, ReplacePods],
+            Self::RolloutBlocked => &[],
+            Self::KubeconfigMissing => &[ExpireToken],
+            Self::KubeconfigInvalid => &[RegenerateKubeconfig],
+            Self::AddonReconcileFailed => &[RollingUpdate, ReplacePods, RetryAddon],
+            Self::PlacementStuck => &[RetryWork, ResyncBinding, WidenRollout],
+            Self::ControlPlaneInitTimedOut => &[ExtendInitTimeout],
+        }
+    }
+}

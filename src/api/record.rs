@@ -1,0 +1,275 @@
+//! `Remediation`: the record of one problem on one target.
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+use strum::{Display, VariantArray};
+
+use super::{Action, Cause, Problem, Target};
+
+/// What is stuck, and what people have said about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, JsonSchema)]
+#[kube(
+    group = "unsnag.dev",
+    version = "v1alpha1",
+    kind = "Remediation",
+    shortname = "rem",
+    category = "unsnag",
+    status = "RecordStatus",
+    doc = "A Remediation is unsnag's record of one problem on one target: its causes, the plan, and what was done.",
+    printcolumn(name = "Problem", type_ = "string", json_path = ".spec.problem"),
+    printcolumn(name = "Namespace", type_ = "string", json_path = ".spec.target.namespace"),
+    printcolumn(name = "Target", type_ = "string", json_path = ".spec.target.name"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(name = "Cause", type_ = "string", json_path = ".status.causes[0].reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Policy", type_ = "string", json_path = ".status.policy", priority = 1),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = 1)
+)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.target == oldSelf.target && self.problem == oldSelf.problem",
+    "message": "target and problem cannot change",
+}]))]
+pub struct RecordSpec {
+    /// The object that is stuck.
+    pub target: Target,
+    /// The problem that it has.
+    pub problem: Problem,
+    /// Written by a person, to let one plan run under an Approve policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    /// Written by a person: the number of the failed attempt to go past.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub retry: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Approval {
+    /// The digest of the approved plan, from status.plan.digest.
+    #[schemars(pattern(r"^[0-9a-f]{12}$"))]
+    pub plan: String,
+    /// The approver's user name, as the API server knows it.
+    #[schemars(length(min = 1, max = 512))]
+    pub by: String,
+}
+
+/// What unsnag found and did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RecordStatus {
+    /// The policy that governs the record.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub policy: String,
+    /// Policies that match too, and were outranked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outranked: Vec<String>,
+    /// Where the record stands.
+    #[serde(default)]
+    pub phase: Phase,
+    /// Why it stands there, in one word. Later releases may add reasons.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// What happens next, in one sentence.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// Why the target is stuck, the root cause first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
+    /// What was left out of causes to keep the record small.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub omitted: Option<String>,
+    /// What could not be read or checked, for example for lack of a permission.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
+    /// The repair that is proposed, running, or was last run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Plan>,
+    /// The latest repairs that changed something.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
+    /// The operator's notes on the repair in hand, from which it resumes after a restart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunState>,
+    /// Set once the record is no longer open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closed_at: Option<Timestamp>,
+}
+
+impl RecordStatus {
+    /// The attempt in hand. An attempt begins with its first change, so checks cost no budget.
+    pub fn open_attempt(&self) -> Option<&Attempt> {
+        self.attempts.last().filter(|attempt| attempt.ended_at.is_none())
+    }
+
+    /// The number of the attempt in hand, or else of the next.
+    pub fn attempt_number(&self) -> u32 {
+        self.attempts.last().map_or(1, |last| last.number.saturating_add(u32::from(last.ended_at.is_some())))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, Serialize, Deserialize, JsonSchema, VariantArray)]
+pub enum Phase {
+    #[default]
+    Observed,
+    Waiting,
+    Running,
+    Succeeded,
+    Failed,
+    Resolved,
+    Dropped,
+}
+
+/// Why a plan is held.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::EnumString)]
+pub enum HoldReason {
+    AwaitingApproval,
+    Unsafe,
+    Suspended,
+    OutsideWindow,
+    RateLimited,
+    Halted,
+    Busy,
+    MissingPermission,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Plan {
+    /// The repair.
+    pub action: Action,
+    /// Names this plan in an approval. It changes when the attempt, the settings or what is to change does.
+    pub digest: String,
+    /// Whether all that the plan does can be undone.
+    pub reversible: bool,
+    /// The stages of the repair, in order.
+    pub steps: Vec<PlanStep>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanStep {
+    /// What the step does.
+    pub description: String,
+    /// How far it is.
+    pub state: StepState,
+    /// How many of its items are done, for a step that has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub done: Option<u32>,
+    /// How many items it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum StepState {
+    Pending,
+    Running,
+    Done,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    /// Counts from 1 within the record.
+    pub number: u32,
+    /// The repair.
+    pub action: Action,
+    /// The policy whose budget it used.
+    pub policy: String,
+    /// A fingerprint of what was to change.
+    pub subject: String,
+    /// Who approved it, under an Approve policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
+    /// When it first changed something.
+    pub started_at: Timestamp,
+    /// When it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+    /// How it ended. Undone is a failure that left nothing behind. Stopped means that the target or the policy changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    Undone,
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunState {
+    /// A fingerprint of what is to change.
+    pub subject: String,
+    /// When the repair last made progress.
+    pub progress_at: Timestamp,
+    /// Set once the repair is over and only its undo remains.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+    /// A write that the API server turned down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    /// What the action must remember.
+    #[serde(default, skip_serializing_if = "Journal::is_empty")]
+    pub journal: Journal,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ending {
+    /// The attempt's outcome.
+    pub outcome: Outcome,
+    /// The record's reason, once the undo is done.
+    pub reason: String,
+    /// The record's message, once the undo is done.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Refusal {
+    /// Why the plan is held for it.
+    pub reason: HoldReason,
+    /// What the API server said, and what to do.
+    pub message: String,
+    /// When the write is tried again.
+    pub retry_at: Timestamp,
+}
+
+/// An action's own notes. Each runbook gives them a type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Journal(Map<String, Value>);
+
+impl Journal {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn read<T: DeserializeOwned + Default>(&self) -> T {
+        T::deserialize(&self.0).unwrap_or_default()
+    }
+
+    pub fn edit<T: Serialize + DeserializeOwned + Default, R>(&mut self, edit: impl FnOnce(&mut T) -> R) -> R {
+        let mut notes = self.read();
+        let result = edit(&mut notes);
+        if let Ok(Value::Object(fields)) = serde_json::to_value(notes) {
+            self.0 = fields;
+        }
+        result
+    }
+}
+
+impl JsonSchema for Journal {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Journal".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}

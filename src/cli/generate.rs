@@ -1,0 +1,39 @@
+//! `unsnag crds`: the files that are generated from the Rust types.
+
+use serde_json::{Value, json};
+
+use super::{DataFormat, Error};
+use crate::{api, cluster::dump::drop_nulls};
+
+pub fn crds() -> Result<String, Error> {
+    let document = |mut crd: Value| {
+        drop_nulls(&mut crd);
+        Ok(format!("---\n{}", DataFormat::Yaml.encode(&crd)?))
+    };
+    [api::policy_crd(), api::record_crd()].into_iter().map(document).collect()
+}
+
+/// Plain JSON Schema, which editors know, and which flags a misspelt field.
+pub fn editor_schema() -> Value {
+    fn plain(schema: &mut Value) {
+        let Some(fields) = schema.as_object_mut() else { return };
+        if fields.contains_key("x-kubernetes-int-or-string") {
+            fields.insert("type".to_owned(), json!(["integer", "string"]));
+        }
+        if fields.contains_key("properties") {
+            fields.insert("additionalProperties".to_owned(), false.into());
+        }
+        fields.retain(|key, _| !key.starts_with("x-kubernetes-") && key != "nullable" && key != "format");
+        fields.get_mut("items").into_iter().for_each(plain);
+        fields.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut()).for_each(plain);
+    }
+    let mut schema = api::policy_schema();
+    drop_nulls(&mut schema);
+    plain(&mut schema);
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["properties"]["apiVersion"] = json!({"const": api::API_VERSION});
+    schema["properties"]["kind"] = json!({"const": "RemediationPolicy"});
+    schema["properties"]["metadata"] = json!({"type": "object"});
+    schema["required"] = json!(["apiVersion", "kind", "metadata", "spec"]);
+    schema
+}

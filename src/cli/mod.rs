@@ -1,0 +1,160 @@
+//! The command line: one file per command, and rendering.
+
+mod clusterclass;
+mod collect;
+mod connect;
+mod diagnose;
+mod generate;
+mod pause;
+mod records;
+mod render;
+mod run;
+mod schema;
+mod survey;
+mod validate;
+
+use std::{io::Write as _, path::PathBuf, process::ExitCode};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{
+    cluster::{ApiError, ReadError},
+    text::one_line,
+};
+
+/// Finds what is stuck in a Kubernetes platform, says why, and repairs it as far as a policy allows.
+#[derive(Parser)]
+#[command(name = "unsnag", version)]
+struct Cli {
+    /// The kubeconfig to use, instead of KUBECONFIG, ~/.kube/config or the pod's own account
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context to use. diagnose and collect take several
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Vec<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say what is stuck and why. Reads only, and needs nothing installed
+    #[command(after_help = "Exits 0 when nothing is stuck, 1 on findings, and 2 when it found nothing but could not read all it needed.")]
+    Diagnose(diagnose::Args),
+    /// Write what diagnose reads as one dump, without credentials
+    Collect(collect::Args),
+    /// Run the operator
+    Run(run::Args),
+    /// Show one record
+    Explain { name: String },
+    /// Approve a record's plan
+    Approve {
+        name: String,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Let a failed record try again
+    Retry { name: String },
+    /// Stop the repairs of policies
+    Pause(pause::PauseArgs),
+    /// Let paused policies go on
+    Resume(pause::Policies),
+    /// Check policies offline, as the API server would
+    Validate(validate::Args),
+    /// Print a clone of a ClusterClass with a longer init timeout
+    Clusterclass(clusterclass::Args),
+    /// Print the CustomResourceDefinitions
+    Crds {
+        /// Print a policy's JSON Schema for editors instead
+        #[arg(long)]
+        json_schema: bool,
+    },
+    /// Print shell completions
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    /// The request cannot be met as it stands.
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot use the kubeconfig: {0}")]
+    Kubeconfig(String),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Operator(#[from] crate::operator::Error),
+    #[error(transparent)]
+    Class(#[from] crate::runbooks::control_planes::class::Error),
+    #[error(transparent)]
+    Yaml(#[from] serde_saphyr::ser::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+type Outcome = Result<ExitCode, Error>;
+
+const TROUBLE: u8 = 2;
+
+/// Runs the `unsnag` program with the arguments of this process.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Error::from).and_then(|runtime| tokio::task::LocalSet::new().block_on(&runtime, cli.run()));
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", one_line(&error.to_string()));
+        ExitCode::from(TROUBLE)
+    })
+}
+
+impl Cli {
+    async fn run(self) -> Outcome {
+        let target = connect::Clusters { kubeconfig: self.kubeconfig, contexts: self.context };
+        match self.command {
+            Command::Diagnose(args) => diagnose::run(&target, args).await,
+            Command::Collect(args) => collect::run(&target, args).await,
+            Command::Run(args) => run::run(&target, args).await,
+            Command::Explain { name } => records::explain(&target, &name).await,
+            Command::Approve { name, yes } => records::approve(&target, &name, yes).await,
+            Command::Retry { name } => records::retry(&target, &name).await,
+            Command::Pause(args) => pause::pause(&target, args).await,
+            Command::Resume(policies) => pause::resume(&target, policies).await,
+            Command::Validate(args) => validate::run(&args),
+            Command::Clusterclass(args) => clusterclass::run(&target, args).await,
+            Command::Crds { json_schema: false } => print(&generate::crds()?),
+            Command::Crds { json_schema: true } => print(&format!("{:#}\n", generate::editor_schema())),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "unsnag", &mut script);
+                print(&String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}
+
+/// Colour is dropped unless the output is a terminal. A reader that has left, such as `head`, is no error.
+fn print(text: &str) -> Outcome {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum DataFormat {
+    Json,
+    Yaml,
+}
+
+impl DataFormat {
+    fn encode(self, value: &impl serde::Serialize) -> Result<String, Error> {
+        match self {
+            Self::Json => Ok(serde_json::to_string_pretty(value).map_err(std::io::Error::from)? + "\n"),
+            // Folded lines would break the commands in advice, and make for noisy diffs.
+            Self::Yaml => Ok(serde_saphyr::to_string_with_options(value, serde_saphyr::ser_options! { prefer_block_scalars: false })?),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Findings and records as text. Every line from outside passes through `one_line`.
+
+use std::collections::BTreeMap;
+
+use anstyle::{AnsiColor, Style};
+use kube::ResourceExt;
+
+use super::survey::{Finding, Report};
+use crate::{
+    api::{Cause, Phase, Plan, Remediation, StepState},
+    runbooks::{Cell, Grid},
+    text::{clip, count, one_line, some_of},
+};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+const WARN: Style = AnsiColor::Yellow.on_default();
+const GOOD: Style = AnsiColor::Green.on_default();
+
+/// What fits one screen.
+const CAUSES_IN_FULL: usize = 2;
+const CAUSES_IN_BRIEF: usize = 3;
+const EVIDENCE_LINES: usize = 3;
+const GRID_ROWS: usize = 6;
+
+fn paint(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", one_line(text))
+}
+
+fn field(label: &str, text: &str) -> String {
+    format!("    {DIM}{label:<6}{DIM:#} {}\n", one_line(text))
+}
+
+pub fn report(report: &Report, hint: &str) -> String {
+    let mut text: String = report.findings.iter().map(|it| finding(it, report.clusters.len() > 1) + "\n").collect();
+    for gap in report.unread.iter().take(20) {
+        text += &format!("{} {}: {}\n", paint(WARN, "Could not read"), one_line(&gap.what), one_line(&gap.why));
+    }
+    if let Some(more) = report.unread.len().checked_sub(20).filter(|more| *more > 0) {
+        text += &format!("... and {more} more, which -o yaml lists\n");
+    }
+    let summary = match (report.findings.len(), report.unread.is_empty()) {
+        (0, true) => paint(GOOD, "Nothing is stuck."),
+        (0, false) => paint(WARN, "Nothing is stuck in what could be read."),
+        (findings, _) => paint(BOLD, &format!("{}.", count(findings, "finding"))),
+    };
+    format!("{text}{summary}{hint}\n")
+}
+
+fn finding(finding: &Finding, names_cluster: bool) -> String {
+    let place = if names_cluster { format!(" in {}", one_line(&finding.cluster)) } else { String::new() };
+    let title = format!("{}{place}: {}\n", paint(BOLD, &finding.target.to_string()), paint(BAD, &finding.problem.to_string()));
+    title + &finding.grid.as_ref().map(grid).unwrap_or_default() + &causes(&finding.causes)
+}
+
+fn causes(causes: &[Cause]) -> String {
+    let mut text = String::new();
+    for (rank, cause) in causes.iter().take(CAUSES_IN_FULL + CAUSES_IN_BRIEF).enumerate() {
+        let stage = cause.stage.as_ref().map_or(String::new(), |stage| format!(" at {}", one_line(stage)));
+        text += &format!("  {}{stage}: {}\n", paint(WARN, &cause.reason), one_line(&cause.message));
+        if !cause.places.is_empty() {
+            text += &field("where", &some_of(&cause.places));
+        }
+        if rank < CAUSES_IN_FULL {
+            text.extend(cause.evidence.iter().take(EVIDENCE_LINES).map(|line| field("seen", &clip(line, 320))));
+            text.extend(cause.advice.iter().map(|line| field("next", line)));
+        }
+    }
+    if causes.len() > CAUSES_IN_FULL {
+        text += &format!("  {}\n", paint(DIM, &format!("-o yaml shows all {} in full", count(causes.len(), "cause"))));
+    }
+    text
+}
+
+/// Members that stand alike share a row.
+fn grid(grid: &Grid) -> String {
+    let mut alike = BTreeMap::<&[Cell], Vec<&str>>::new();
+    grid.rows.iter().for_each(|(member, cells)| alike.entry(cells).or_default().push(member));
+    let label = |members: &[&str]| match members {
+        [first, rest @ ..] if rest.len() > 1 => format!("{} +{}", clip(&one_line(first), 24), rest.len()),
+        members => clip(&one_line(&members.join(", ")), 40),
+    };
+    let rows: Vec<_> = alike.iter().take(GRID_ROWS).map(|(cells, members)| (label(members), *cells)).collect();
+    let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or_default();
+    let mut text = format!("  {:width$}  {DIM}{}{DIM:#}\n", "", grid.columns.join("  "));
+    for (label, cells) in rows {
+        let cell = |(cell, column): (&Cell, &String)| {
+            let (style, word) = match cell {
+                Cell::Passed => (GOOD, "ok"),
+                Cell::Failed => (BAD, "FAILED"),
+                Cell::Waiting => (WARN, "waiting"),
+                Cell::NotReached => (DIM, "-"),
+            };
+            format!("  {style}{word}{style:#}{}", " ".repeat(column.len().saturating_sub(word.len())))
+        };
+        text += format!("  {label:width$}{}", cells.iter().zip(&grid.columns).map(cell).collect::<String>()).trim_end();
+        text += "\n";
+    }
+    text
+}
+
+pub fn record(record: &Remediation) -> String {
+    let status = record.status.clone().unwrap_or_default();
+    let style = match status.phase {
+        Phase::Failed => BAD,
+        Phase::Succeeded | Phase::Resolved => GOOD,
+        _ => WARN,
+    };
+    let outranked = if status.outranked.is_empty() { String::new() } else { format!(", which outranks {}", some_of(&status.outranked)) };
+    let mut text = format!("{}: {}\n", paint(BOLD, &record.spec.target.to_string()), record.spec.problem);
+    text += &format!("  {}: {}\n", paint(style, &format!("{} ({})", status.phase, status.reason)), one_line(&status.message));
+    text += &field("record", &record.name_any());
+    text += &field("policy", &format!("{}{outranked}", status.policy));
+    text += &causes(&status.causes);
+    text.extend(status.omitted.iter().map(|what| field("cut", what)));
+    text.extend(status.plan.iter().map(plan));
+    text.extend(status.unchecked.iter().map(|line| format!("  {} {}\n", paint(WARN, "Not checked:"), one_line(line))));
+    for attempt in status.attempts.iter().skip(status.attempts.len().saturating_sub(3)) {
+        let outcome = attempt.outcome.map_or("under way".to_owned(), |outcome| outcome.to_string());
+        text += &format!("  Attempt {}: {} from {:.0}, {outcome}\n", attempt.number, attempt.action, attempt.started_at);
+    }
+    if status.phase == Phase::Failed {
+        text += &format!("  Once the cause is mended: unsnag retry {}\n", one_line(&record.name_any()));
+    }
+    text
+}
+
+fn plan(plan: &Plan) -> String {
+    let undo = if plan.reversible { "it can be undone" } else { "what it evicts, replaces or deletes cannot be brought back" };
+    let mut text = format!("  {} ({}); {undo}\n", paint(BOLD, &format!("Plan: {}", plan.action)), one_line(&plan.digest));
+    for step in &plan.steps {
+        let counted = step.done.zip(step.total).filter(|_| step.state != StepState::Done);
+        let counted = counted.map_or(String::new(), |(done, total)| format!(" ({done} of {total})"));
+        text += &format!("    {DIM}{:<7}{DIM:#} {}{counted}\n", step.state.to_string(), one_line(&step.description));
+    }
+    text
+}

@@ -1,0 +1,193 @@
+//! Looks over a cluster or a dump with every runbook. `diagnose` and `collect` share it.
+
+use std::{collections::BTreeSet, io::IsTerminal, rc::Rc, str::FromStr};
+
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::connect::Clusters;
+use crate::{
+    api::{Cause, Journal, Problem, Target},
+    cluster::{Ignored, Kind, Object, Pool, Reader, Scope, Unread, decode, dump::Recorder},
+    runbooks::{self, Certainty, Depth, Grid, Inquiry, Onset, Verdict, Watch, after},
+};
+
+/// How long mere waiting goes unreported.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+const AT_ONCE: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// One target, such as daemonset/antrea-agent, or one kind
+    #[arg(value_name = "KIND/NAME")]
+    pub only: Option<Only>,
+    /// The namespace to read, instead of the context's
+    #[arg(long, short)]
+    pub namespace: Option<String>,
+    /// Read every namespace
+    #[arg(long, short = 'A', conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+}
+
+#[derive(Clone)]
+pub struct Only {
+    text: String,
+    kinds: Vec<&'static Kind>,
+    name: Option<String>,
+}
+
+impl FromStr for Only {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name.to_owned())));
+        let kind = kind.to_lowercase();
+        let (word, group) = kind.split_once('.').unwrap_or((&kind, ""));
+        let short = [("ds", "daemonset"), ("deploy", "deployment"), ("cb", "clusterbootstrap"), ("crp", "clusterresourceplacement")];
+        let word = short.iter().find(|(short, _)| *short == word).map_or(word, |(_, long)| long);
+        let targets: BTreeSet<_> = runbooks::ALL.iter().flat_map(|runbook| runbook.watches).map(|watch| watch.target).collect();
+        let is_meant = |it: &&Kind| (it.name.eq_ignore_ascii_case(word) || it.plural == word) && it.group.starts_with(group);
+        let kinds: Vec<_> = targets.iter().copied().filter(is_meant).collect();
+        if kinds.is_empty() {
+            return Err(format!("unsnag diagnoses {}", targets.iter().map(|it| it.qualified()).collect::<Vec<_>>().join(", ")));
+        }
+        Ok(Self { text: text.to_owned(), kinds, name })
+    }
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub cluster: String,
+    pub target: Target,
+    pub problem: Problem,
+    pub causes: Vec<Cause>,
+    #[serde(skip)]
+    pub grid: Option<Grid>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub unread: Vec<Unread>,
+    #[serde(skip)]
+    pub clusters: Vec<String>,
+    /// How many targets were looked at.
+    #[serde(skip)]
+    pub seen: usize,
+}
+
+impl Report {
+    pub fn merge(&mut self, other: Self) {
+        self.findings.extend(other.findings);
+        self.unread.extend(other.unread);
+        self.clusters.extend(other.clusters);
+        self.seen += other.seen;
+    }
+
+    /// A target that was asked for by name and is not there must not pass for healthy.
+    pub fn note_if_absent(&mut self, selection: &Selection) {
+        if let Some(only) = selection.only.as_ref().filter(|only| only.name.is_some() && self.seen == 0 && self.unread.is_empty()) {
+            self.unread.push(Unread { what: only.text.clone(), why: "not found; check its name and namespace".to_owned() });
+        }
+    }
+}
+
+/// One context that cannot be reached does not stop the others.
+pub async fn of_clusters(clusters: &Clusters, selection: &Selection, now: Timestamp, recorder: Option<Rc<Recorder>>) -> Report {
+    let pool = Rc::new(Pool::default());
+    let contexts: Vec<_> = if clusters.contexts.is_empty() { vec![None] } else { clusters.contexts.iter().map(Some).collect() };
+    let of_context = async |context: Option<&String>| {
+        let unreachable = |name: &str, why: String| Report { unread: vec![Unread { what: format!("the cluster {name}").trim().to_owned(), why }], ..Report::default() };
+        let cluster = match clusters.open(context).await {
+            Ok(cluster) => cluster,
+            Err(error) => return unreachable(context.map_or("", String::as_str), error.to_string()),
+        };
+        if let Err(error) = cluster.connection.with_deadline(std::time::Duration::from_secs(10)).get_path("/version").await {
+            return unreachable(&cluster.name, error.to_string());
+        }
+        let reader = Reader::live(&cluster.name, cluster.connection, pool.clone());
+        let reader = recorder.clone().into_iter().fold(reader, Reader::recording);
+        let namespace = if selection.all_namespaces { "" } else { selection.namespace.as_ref().unwrap_or(&cluster.namespace) };
+        survey(&reader, selection.only.as_ref(), namespace, now).await
+    };
+    let mut report = Report::default();
+    let mut surveys = stream::iter(contexts.iter().copied()).map(of_context).buffered(8).enumerate();
+    while let Some((index, next)) = surveys.next().await {
+        if contexts.len() > 1 && std::io::stderr().is_terminal() {
+            eprintln!("read {} of {} contexts", index + 1, contexts.len());
+        }
+        report.merge(next);
+    }
+    report
+}
+
+type Suspect = (&'static Kind, String, String, Problem);
+
+pub async fn survey(reader: &Reader, only: Option<&Only>, namespace: &str, now: Timestamp) -> Report {
+    let mut report = Report { clusters: vec![reader.cluster().to_owned()], ..Report::default() };
+    let mut suspects = BTreeSet::<Suspect>::new();
+    let mut scanned = BTreeSet::new();
+    for watch in runbooks::ALL.iter().flat_map(|runbook| runbook.watches) {
+        if only.is_none_or(|only| only.kinds.contains(&watch.target)) && scanned.insert(watch.id()) {
+            report.seen += scan(reader, watch, namespace, only.and_then(|only| only.name.as_deref()), now, &mut suspects).await;
+        }
+    }
+    let mut unread = reader.take_unread();
+    let mut examined = stream::iter(suspects).map(|suspect| examine(reader.apart(), suspect, now)).buffered(AT_ONCE);
+    while let Some((finding, gaps)) = examined.next().await {
+        report.findings.extend(finding);
+        unread.extend(gaps);
+    }
+    let place = if reader.cluster() == crate::cluster::dump::FILES { String::new() } else { format!(" in {}", reader.cluster()) };
+    report.unread = unread.into_iter().map(|it| Unread { what: it.what + &place, ..it }).collect();
+    report
+}
+
+/// Returns how many targets it saw.
+async fn scan(reader: &Reader, watch: &Watch, namespace: &str, name: Option<&str>, now: Timestamp, suspects: &mut BTreeSet<Suspect>) -> usize {
+    let mut seen = 0;
+    let mut sight = |json: &str| {
+        let meta = decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata).unwrap_or_default();
+        if name.is_some_and(|name| name != meta.name) {
+            return;
+        }
+        seen += usize::from(watch.kind == watch.target);
+        let suspicions = (watch.sight)(json).inspect_err(|why| reader.note_unread(&format!("{} {}", watch.kind.name, meta.path()), why));
+        let is_due = |onset| !matches!(onset, Onset::At(onset) if onset > now);
+        for suspicion in suspicions.into_iter().flatten().filter(|it| is_due(it.onset)) {
+            suspects.insert((watch.target, meta.namespace.clone(), meta.name.clone(), suspicion.problem));
+        }
+    };
+    let namespace = if watch.kind.scope == Scope::Cluster { "" } else { namespace };
+    let scanned = match reader.serves(watch.target, namespace).await {
+        Ok(true) => reader.scan(watch.kind, &watch.query(namespace), &mut sight).await,
+        absent => absent.map(drop),
+    };
+    if let Err(error) = scanned {
+        reader.note_unread(&watch.kind.qualified(), &error);
+    }
+    seen
+}
+
+async fn examine(reader: Reader, (kind, namespace, name, problem): Suspect, now: Timestamp) -> (Option<Finding>, BTreeSet<Unread>) {
+    let inquiry = Inquiry { kind, namespace, name, depth: Depth::Diagnose, action: None, journal: Journal::default(), now };
+    let case = (runbooks::of(problem).gather)(&reader, &inquiry).await.unwrap_or_else(|error| {
+        reader.note_unread(&format!("the evidence on {} {}", kind.name, inquiry.name), &error);
+        None
+    });
+    let finding = match case.as_ref().map(|case| (case.target(), case.diagnose(now))) {
+        // What was not needed for the verdict is no gap.
+        Some((_, Verdict::Healthy)) => return (None, BTreeSet::new()),
+        Some((target, Verdict::Stuck(diagnosis))) => {
+            let is_ripe = match diagnosis.certainty {
+                Certainty::Definite => true,
+                Certainty::UnlessProgressing(since) | Certainty::Waiting(since) => after(since, PATIENCE) <= now,
+            };
+            let cluster = reader.cluster().to_owned();
+            is_ripe.then_some(Finding { cluster, target, problem, causes: diagnosis.causes, grid: diagnosis.grid })
+        }
+        _ => None,
+    };
+    (finding, reader.take_unread())
+}

@@ -1,0 +1,260 @@
+//! Objects from files, indexed to answer the same requests as a cluster, and the dump that `collect` writes.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet, HashMap},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Kind, Labels, Query, ReadError, Resource, Scope, Unread, decode, documents::Document};
+use crate::{api::API_VERSION, text::quote};
+
+/// The cluster of objects whose files do not name one.
+pub const FILES: &str = "files";
+const DUMP_KIND: &str = "Dump";
+const FORMAT: u64 = 1;
+const NAMESPACE: &str = "metadata.namespace";
+const TIME_FIELDS: [&str; 5] =
+    ["creationTimestamp", "lastTransitionTime", "lastTimestamp", "eventTime", "lastObservedTime"];
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Failure {
+    cluster: String,
+    request: String,
+    error: ReadError,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    time: Timestamp,
+    clusters: Vec<String>,
+    #[serde(default)]
+    failures: Vec<Failure>,
+    #[serde(default)]
+    unread: Vec<Unread>,
+}
+
+struct Entry {
+    json: String,
+    /// The labels, and the fields that can be selected. A field's name starts with a dot, as no label's can.
+    tags: Labels,
+}
+
+#[derive(Default)]
+struct Table {
+    entries: Vec<Entry>,
+    by_name: HashMap<(String, String), usize>,
+    by_tag: HashMap<(String, String), BTreeSet<usize>>,
+}
+
+#[derive(Default)]
+pub struct Dump {
+    kinds: Vec<&'static Kind>,
+    tables: HashMap<(String, &'static Kind), Table>,
+    failures: HashMap<(String, String), ReadError>,
+    collected_at: Option<Timestamp>,
+    newest: Option<Timestamp>,
+    /// The clusters to diagnose. Workload clusters are reached only through their targets.
+    pub clusters: BTreeSet<String>,
+    pub unread: Vec<Unread>,
+}
+
+impl Dump {
+    pub fn of_kinds(kinds: Vec<&'static Kind>) -> Self {
+        Self { kinds, ..Self::default() }
+    }
+
+    pub fn add(&mut self, origin: &str, document: Document) {
+        let field = |name: &str| document.fields.get(name).and_then(Value::as_str).unwrap_or_default();
+        if field("kind") == DUMP_KIND && field("apiVersion").starts_with("unsnag.dev/") {
+            if let Err(why) = self.add_collected(document) {
+                self.unread.push(Unread { what: origin.to_owned(), why });
+            }
+        } else {
+            for object in document.into_objects().filter(|object| object["kind"].is_string()) {
+                self.clusters.insert(FILES.to_owned());
+                self.insert(FILES, object);
+            }
+        }
+    }
+
+    fn add_collected(&mut self, document: Document) -> Result<(), String> {
+        if document.fields.get("format").and_then(Value::as_u64) != Some(FORMAT) {
+            return Err(format!("this release reads dumps of format {FORMAT}; use the one that wrote it"));
+        }
+        let header: Header = decode(&Value::Object(document.fields).to_string())?;
+        self.collected_at = self.collected_at.max(Some(header.time));
+        self.clusters.extend(header.clusters);
+        self.unread.extend(header.unread);
+        self.failures.extend(header.failures.into_iter().map(|it| ((it.cluster, it.request), it.error)));
+        for item in document.items {
+            #[derive(Deserialize)]
+            struct Item {
+                cluster: String,
+                object: Value,
+            }
+            let item: Item = decode(&item)?;
+            self.insert(&item.cluster, item.object);
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, cluster: &str, mut object: Value) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let api_version = text(&object["apiVersion"]).replace("events.k8s.io/", "");
+        let known = self.kinds.iter().find(|kind| kind.is(&api_version, object["kind"].as_str().unwrap_or_default()));
+        let Some(&kind) = known else { return };
+        if kind.name == "Secret" {
+            // A key with no value is an empty key, and that is not the same as none.
+            let values = object.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
+            values.filter(|value| value.is_null()).for_each(|value| *value = "".into());
+        }
+        drop_nulls(&mut object);
+        self.newest = self.newest.max(newest_time(&object));
+        let meta = &object["metadata"];
+        let labels = meta["labels"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value)));
+        let fields = [(NAMESPACE, &meta["namespace"]), ("type", &object["type"]), ("spec.nodeName", &object["spec"]["nodeName"])];
+        let fields = fields.into_iter().filter(|field| field.1.is_string());
+        let tags: Labels = labels.chain(fields.map(|(field, value)| (format!(".{field}"), text(value)))).collect();
+
+        let table = self.tables.entry((cluster.to_owned(), kind)).or_default();
+        let key = (text(&meta["namespace"]), text(&meta["name"]));
+        let position = *table.by_name.entry(key).or_insert(table.entries.len());
+        for tag in tags.clone() {
+            table.by_tag.entry(tag).or_default().insert(position);
+        }
+        let entry = Entry { json: object.to_string(), tags };
+        match table.entries.get_mut(position) {
+            Some(earlier_copy) => *earlier_copy = entry,
+            None => table.entries.push(entry),
+        }
+    }
+
+    /// When the dump was collected, or else the newest time that its objects tell.
+    pub fn time(&self) -> Option<Timestamp> {
+        self.collected_at.or(self.newest)
+    }
+
+    /// In a collected dump, what is absent did not exist.
+    pub fn is_collected(&self, cluster: &str) -> bool {
+        cluster != FILES
+    }
+
+    pub fn has(&self, cluster: &str, kind: &'static Kind, namespace: &str) -> bool {
+        matches!(self.table(cluster, kind, namespace), Ok(Some(_)))
+    }
+
+    pub fn failure(&self, cluster: &str, request: &str) -> Option<ReadError> {
+        self.failures.get(&(cluster.to_owned(), request.to_owned())).cloned()
+    }
+
+    fn table(&self, cluster: &str, kind: &'static Kind, namespace: &str) -> Result<Option<&Table>, ReadError> {
+        let covers = |table: &&Table| {
+            namespace.is_empty() || table.by_tag.contains_key(&(format!(".{NAMESPACE}"), namespace.to_owned()))
+        };
+        let table = self.tables.get(&(cluster.to_owned(), kind)).filter(covers);
+        if table.is_some() || self.is_collected(cluster) {
+            return Ok(table);
+        }
+        let scope = match (kind.scope, namespace) {
+            (Scope::Cluster, _) => String::new(),
+            (_, "") => " -A".to_owned(),
+            _ => format!(" -n {}", quote(namespace)),
+        };
+        Err(ReadError::NotInFiles(match kind.name {
+            "Secret" => "unsnag collect".to_owned(),
+            _ => format!("kubectl get {}{scope} -o yaml", kind.qualified()),
+        }))
+    }
+
+    pub fn get(&self, cluster: &str, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<String>, ReadError> {
+        let Some(table) = self.table(cluster, kind, namespace)? else { return Ok(None) };
+        let position = table.by_name.get(&(namespace.to_owned(), name.to_owned()));
+        Ok(position.and_then(|position| table.entries.get(*position)).map(|entry| entry.json.clone()))
+    }
+
+    pub fn list(&self, cluster: &str, kind: &'static Kind, query: &Query, each: &mut dyn FnMut(&str)) -> Result<(), ReadError> {
+        let Some(table) = self.table(cluster, kind, &query.namespace)? else { return Ok(()) };
+        let mut wanted = query.labels.clone();
+        let namespace = Some((NAMESPACE, query.namespace.clone())).filter(|_| !query.namespace.is_empty());
+        let fields = namespace.into_iter().chain(query.field.clone());
+        wanted.match_labels.extend(fields.map(|(field, value)| (format!(".{field}"), value)));
+        // Starting from the rarest tag keeps a whole diagnosis linear in the size of the dump.
+        let rarest = wanted.match_labels.clone().into_iter().map(|tag| table.by_tag.get(&tag));
+        let candidates: Vec<&Entry> = match rarest.min_by_key(|positions| positions.map(BTreeSet::len)) {
+            Some(positions) => positions.into_iter().flatten().filter_map(|at| table.entries.get(*at)).collect(),
+            None => table.entries.iter().collect(),
+        };
+        candidates.into_iter().filter(|entry| wanted.matches(&entry.tags)).for_each(|entry| each(&entry.json));
+        Ok(())
+    }
+}
+
+/// To Kubernetes, a null field is an absent one.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.retain(|_, value| {
+            drop_nulls(value);
+            !value.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+fn newest_time(value: &Value) -> Option<Timestamp> {
+    match value {
+        Value::Object(fields) => {
+            let time = |(key, value): (&String, &Value)| match value.as_str() {
+                Some(text) if TIME_FIELDS.contains(&key.as_str()) => text.parse().ok(),
+                _ => newest_time(value),
+            };
+            fields.iter().filter_map(time).max()
+        }
+        Value::Array(items) => items.iter().filter_map(newest_time).max(),
+        _ => None,
+    }
+}
+
+/// Gathers the views that a reader handed out, and the requests that failed.
+#[derive(Default)]
+pub struct Recorder {
+    objects: RefCell<BTreeMap<(String, &'static Kind, String), Value>>,
+    failures: RefCell<BTreeMap<(String, String), ReadError>>,
+}
+
+impl Recorder {
+    pub fn object<T: Resource>(&self, cluster: &str, view: &T) {
+        let mut object = json!(view);
+        drop_nulls(&mut object);
+        object["kind"] = T::KIND.name.into();
+        // The items of a list do not repeat their version.
+        if object["apiVersion"].as_str().is_none_or(str::is_empty) {
+            object["apiVersion"] = view.target().api_version.into();
+        }
+        self.objects.borrow_mut().insert((cluster.to_owned(), T::KIND, view.meta().path()), object);
+    }
+
+    pub fn failure(&self, cluster: &str, request: &str, error: &ReadError) {
+        self.failures.borrow_mut().insert((cluster.to_owned(), request.to_owned()), error.clone());
+    }
+
+    pub fn finish(&self, time: Timestamp, clusters: &[String], unread: &[Unread]) -> Value {
+        let failures = self.failures.take().into_iter();
+        let failures: Vec<_> = failures.map(|((cluster, request), error)| Failure { cluster, request, error }).collect();
+        let items = self.objects.take().into_iter();
+        json!({
+            "apiVersion": API_VERSION,
+            "kind": DUMP_KIND,
+            "format": FORMAT,
+            "time": time,
+            "clusters": clusters,
+            "failures": failures,
+            "unread": unread,
+            "items": items.map(|((cluster, ..), object)| json!({"cluster": cluster, "object": object})).collect::<Value>(),
+        })
+    }
+}

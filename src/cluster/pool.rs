@@ -1,0 +1,75 @@
+//! Connections to workload clusters: few, short-lived, and quick to give up on the dead.
+
+use std::{cell::RefCell, collections::HashMap, time::Duration};
+
+use tokio::{sync::Semaphore, time::Instant};
+
+use super::{ApiError, Connection, ReadError, kubeconfig::inline_config};
+use crate::text::digest;
+
+const OPEN_CONNECTIONS: usize = 16;
+const IDLE: Duration = Duration::from_secs(120);
+const FIRST_ANSWER: Duration = Duration::from_secs(4);
+const LATER_ANSWERS: Duration = Duration::from_secs(10);
+/// How long a cluster's silence is believed before it is tried again.
+const SILENCE: Duration = Duration::from_secs(10);
+const RETRIES_AT_ONCE: usize = 8;
+
+struct Entry {
+    state: Result<Connection, ApiError>,
+    touched: Instant,
+}
+
+/// Keyed by the kubeconfig's content, so a rotated one gets a new client.
+pub struct Pool {
+    entries: RefCell<HashMap<String, Entry>>,
+    retries: Semaphore,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self { entries: RefCell::default(), retries: Semaphore::new(RETRIES_AT_ONCE) }
+    }
+}
+
+impl Pool {
+    pub async fn connect(&self, kubeconfig: &[u8]) -> Result<Connection, ReadError> {
+        let key = digest(&[&String::from_utf8_lossy(kubeconfig)]);
+        let known = self.entries.borrow().get(&key).map(|entry| (entry.state.clone(), entry.touched.elapsed()));
+        let (connection, _retry) = match known {
+            Some((Ok(connection), _)) => (Some(connection), None),
+            // Clusters known to be silent share a narrow lane, which leaves the workers to the others.
+            Some((Err(silence), age)) => match self.retries.try_acquire() {
+                Ok(permit) if age >= SILENCE => (None, Some(permit)),
+                _ => return Err(silence.into()),
+            },
+            None => (None, None),
+        };
+        let connection = match connection {
+            Some(connection) => connection,
+            None => {
+                let config = inline_config(kubeconfig).await.map_err(|why| ReadError::Untrusted(why.to_string()))?;
+                let built = Connection::new(config);
+                built.map_err(|_| ReadError::Untrusted("its certificates or key cannot be used".to_owned()))?
+            }
+        };
+        let state = match connection.with_deadline(FIRST_ANSWER).get_path("/version").await {
+            Ok(_) => Ok(connection.with_deadline(LATER_ANSWERS)),
+            Err(error) => Err(error),
+        };
+        self.entries.borrow_mut().insert(key, Entry { state: state.clone(), touched: Instant::now() });
+        self.close_idle();
+        Ok(state?)
+    }
+
+    pub fn close_idle(&self) {
+        let mut entries = self.entries.borrow_mut();
+        let mut open: Vec<_> = entries.values().filter(|entry| entry.state.is_ok()).map(|entry| entry.touched).collect();
+        open.sort();
+        let newest_to_close = open.iter().rev().nth(OPEN_CONNECTIONS).copied();
+        entries.retain(|_, entry| match entry.state {
+            Ok(_) => entry.touched.elapsed() < IDLE && Some(entry.touched) > newest_to_close,
+            Err(_) => entry.touched.elapsed() < 10 * IDLE,
+        });
+    }
+}

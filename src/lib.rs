@@ -1,0 +1,17 @@
+//! unsnag finds what is stuck in a Kubernetes platform, says why, and repairs it as far as a policy allows.
+//!
+//! The product is the `unsnag` program and its two custom resources. The library offers only [`main`].
+
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod api;
+mod cli;
+mod cluster;
+mod gate;
+mod operator;
+mod runbooks;
+#[cfg(test)]
+mod testing;
+mod text;
+
+pub use cli::main;

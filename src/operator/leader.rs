@@ -1,0 +1,117 @@
+//! Leader election on a Lease.
+//!
+//! Each renewal moves the door's fence, so a replica that was frozen past its term writes nothing when it thaws.
+//! A library that only reports "leader or not" cannot promise that.
+
+use std::{cell::RefCell, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::{info, warn};
+
+use super::Settings;
+use crate::{
+    cluster::{ApiError, Connection, Door, Fence, Lease, Resource, Write, decode},
+    text::digest,
+};
+
+/// How long the others wait for a leader that has stopped renewing.
+const TERM: Duration = Duration::from_secs(15);
+/// How long after a renewal the leader may write. The rest of the term lets its last write land.
+const GRACE: Duration = Duration::from_secs(10);
+const RENEWAL: Duration = Duration::from_secs(2);
+
+pub struct Election {
+    home: Connection,
+    namespace: String,
+    name: String,
+    holder: String,
+    /// The operator's door, whose fence we move. The Lease itself is written through one without a fence.
+    guarded: Door,
+    /// The Lease as we last saw it, and since when. Only our own clock is trusted.
+    seen: RefCell<Option<(Lease, Instant)>>,
+}
+
+impl Election {
+    pub fn new(settings: &Settings, namespace: String, guarded: Door) -> Self {
+        guarded.fence.set(Fence::Until(Instant::now()));
+        let run = digest(&[&Timestamp::now().to_string(), &std::process::id().to_string()]);
+        Self {
+            home: settings.home.with_deadline(2 * RENEWAL),
+            namespace,
+            name: settings.install.clone(),
+            holder: format!("{}_{run}", std::env::var("HOSTNAME").unwrap_or_else(|_| "unsnag".to_owned())),
+            guarded,
+            seen: RefCell::default(),
+        }
+    }
+
+    pub async fn win(&self) {
+        info!(lease = self.name, namespace = self.namespace, "standing by");
+        loop {
+            match self.take_if_free().await {
+                Ok(true) => return info!(holder = self.holder, "leading"),
+                Ok(false) | Err(ApiError::Conflict(_)) => {}
+                Err(error) => warn!(%error, "cannot take the Lease"),
+            }
+            sleep(RENEWAL).await;
+        }
+    }
+
+    /// Returns once the Lease is lost.
+    pub async fn hold(&self) {
+        while let Fence::Until(end) = self.guarded.fence.get() {
+            let renew = async {
+                sleep(RENEWAL).await;
+                let last = self.seen.borrow().as_ref().map(|(lease, _)| lease.clone());
+                match self.take(last.as_ref()).await {
+                    // Either another replica has it, or a reply to us was lost.
+                    Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => self.take_if_free().await,
+                    renewed => renewed,
+                }
+            };
+            match timeout_at(end, renew).await {
+                Ok(Ok(true)) => {}
+                Ok(Err(error)) => warn!(%error, "cannot renew the Lease"),
+                Ok(Ok(false)) | Err(_) => break,
+            }
+        }
+        self.guarded.fence.set(Fence::Until(Instant::now()));
+    }
+
+    /// Lets the next leader start at once.
+    pub async fn resign(&self) {
+        self.guarded.fence.set(Fence::Until(Instant::now()));
+        if let Ok(Some(lease)) = self.read().await
+            && lease.spec.holder_identity == self.holder
+            && let Err(error) = Door::default().send(&self.home, &Write::patch(&lease, json!({"spec": {"holderIdentity": ""}}))).await
+        {
+            warn!(%error, "cannot give up the Lease");
+        }
+    }
+
+    async fn read(&self) -> Result<Option<Lease>, ApiError> {
+        let json = self.home.get(Lease::KIND, &self.namespace, &self.name).await?;
+        json.map(|json| decode(&json)).transpose().map_err(ApiError::Unavailable)
+    }
+
+    async fn take_if_free(&self) -> Result<bool, ApiError> {
+        let Some(lease) = self.read().await? else { return self.take(None).await };
+        let unchanged = self.seen.take().filter(|(seen, _)| seen.spec == lease.spec);
+        let since = unchanged.map_or_else(Instant::now, |(_, since)| since);
+        self.seen.replace(Some((lease.clone(), since)));
+        let holder = &lease.spec.holder_identity;
+        if holder.is_empty() || *holder == self.holder || since.elapsed() >= TERM { self.take(Some(&lease)).await } else { Ok(false) }
+    }
+
+    async fn take(&self, lease: Option<&Lease>) -> Result<bool, ApiError> {
+        let sent = Instant::now();
+        let metadata = json!({"namespace": self.namespace, "name": self.name});
+        let write = Lease::hold(lease, metadata, &self.holder, TERM.as_secs(), Timestamp::now());
+        let lease = decode(&Door::default().send(&self.home, &write).await?).map_err(ApiError::Unavailable)?;
+        self.seen.replace(Some((lease, sent)));
+        self.guarded.fence.set(Fence::Until(sent + GRACE));
+        Ok(true)
+    }
+}

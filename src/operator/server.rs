@@ -1,0 +1,78 @@
+//! `/healthz`, `/readyz` and `/metrics`. No label holds the name of an object, so the series are bounded.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use tokio::net::TcpListener;
+
+use super::ledger::Line;
+use crate::{api::PolicyStatus, cluster::Door};
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+#[derive(Default)]
+pub struct Status {
+    pub ready: AtomicBool,
+    pub leader: Gauge,
+    pub repairs: Family<Labels<3>, Counter>,
+    pub errors: Family<[(&'static str, &'static str); 1], Counter>,
+    records: Family<Labels<3>, Gauge>,
+    policies: Family<[(&'static str, &'static str); 1], Gauge>,
+    registry: Registry,
+}
+
+impl Status {
+    pub fn new(door: &Door) -> Self {
+        let mut status = Self { registry: Registry::with_prefix("unsnag"), ..Self::default() };
+        let registry = &mut status.registry;
+        registry.register("leader", "1 on the replica that acts", status.leader.clone());
+        registry.register("records", "Open records", status.records.clone());
+        registry.register("policies", "Policies in each state", status.policies.clone());
+        registry.register("repairs", "Attempts that have ended", status.repairs.clone());
+        registry.register("writes", "Requests sent through the door for writes", door.writes.clone());
+        registry.register("errors", "Passes over a target that ended in an error", status.errors.clone());
+        status
+    }
+
+    pub fn show_records<'a>(&self, open: impl Iterator<Item = &'a Line>) {
+        self.records.clear();
+        for line in open {
+            let reason = line.hold.map(|reason| reason.to_string()).unwrap_or_default();
+            let labels = [("problem", line.key.problem.to_string()), ("phase", line.phase.to_string()), ("reason", reason)];
+            self.records.get_or_create(&labels).inc();
+        }
+    }
+
+    pub fn show_policies(&self, statuses: &[PolicyStatus]) {
+        for (state, condition) in [("ready", "Ready"), ("stalled", "Stalled"), ("halted", "Halted")] {
+            let conditions = statuses.iter().flat_map(|status| &status.conditions);
+            let count = conditions.filter(|it| it.type_ == condition && it.status == "True").count();
+            self.policies.get_or_create(&[("state", state)]).set(count as i64);
+        }
+    }
+}
+
+pub async fn serve(listener: TcpListener, status: Arc<Status>) -> std::io::Result<()> {
+    let ready = async |State(status): State<Arc<Status>>| {
+        if status.ready.load(Ordering::Relaxed) {
+            (StatusCode::OK, "ok\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "waiting for the first lists\n")
+        }
+    };
+    let metrics = async |State(status): State<Arc<Status>>| {
+        let mut text = String::new();
+        let encoded = prometheus_client::encoding::text::encode(&mut text, &status.registry);
+        let format = [("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+        encoded.map(|()| (format, text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    };
+    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    axum::serve(listener, routes.with_state(status)).await
+}

@@ -1,0 +1,116 @@
+//! The targets that look unwell, and since when. A healthy target takes no memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::Key;
+use crate::runbooks::{Onset, Suspicion, WatchId};
+
+struct Sign {
+    watch: WatchId,
+    progress: String,
+    since: Timestamp,
+    /// False from the start of a relist until the object is seen in it.
+    confirmed: bool,
+}
+
+#[derive(Default)]
+pub struct Suspects {
+    signs: BTreeMap<Key, Vec<Sign>>,
+    /// Targets that may carry something of ours, whatever the policies say.
+    leftovers: BTreeSet<Key>,
+}
+
+impl Suspects {
+    /// Returns whether the key is a suspect, or has just stopped being one.
+    pub fn see(&mut self, key: &Key, watch: WatchId, suspicion: Option<&Suspicion>, now: Timestamp) -> bool {
+        let sign = suspicion.and_then(|suspicion| {
+            let since = match suspicion.onset {
+                Onset::Now => now,
+                Onset::At(onset) => onset.max(now),
+                Onset::Hidden => return None,
+            };
+            Some(Sign { watch, progress: suspicion.progress.clone(), since, confirmed: true })
+        });
+        let Some((key, mut signs)) = self.signs.remove_entry(key).or_else(|| sign.as_ref().map(|_| (key.clone(), Vec::new())))
+        else {
+            return false;
+        };
+        let earlier = signs.iter().position(|sign| sign.watch == watch).map(|at| signs.swap_remove(at));
+        signs.extend(sign.map(|sign| match earlier {
+            Some(earlier) if earlier.progress == sign.progress => Sign { since: earlier.since, ..sign },
+            _ => sign,
+        }));
+        if !signs.is_empty() {
+            signs.shrink_to_fit();
+            self.signs.insert(key, signs);
+        }
+        true
+    }
+
+    /// When the `for` clock started, or will start.
+    pub fn since(&self, key: &Key) -> Option<Timestamp> {
+        self.signs.get(key)?.iter().map(|sign| sign.since).min()
+    }
+
+    pub fn restart_clock(&mut self, key: &Key, now: Timestamp) {
+        self.signs.get_mut(key).into_iter().flatten().for_each(|sign| sign.since = sign.since.max(now));
+    }
+
+    pub fn begin_relist(&mut self, watch: WatchId, namespace: &str) {
+        let signs = self.signs.iter_mut().filter(|(key, _)| namespace.is_empty() || key.namespace == namespace);
+        signs.flat_map(|(_, signs)| signs).filter(|sign| sign.watch == watch).for_each(|sign| sign.confirmed = false);
+    }
+
+    /// Forgets what the relist did not show.
+    pub fn end_relist(&mut self, watch: WatchId, namespace: &str) {
+        self.signs.retain(|key, signs| {
+            let relisted = namespace.is_empty() || key.namespace == namespace;
+            signs.retain(|sign| sign.confirmed || sign.watch != watch || !relisted);
+            !signs.is_empty()
+        });
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.signs.keys()
+    }
+
+    pub fn expect_leftovers(&mut self, key: Key) {
+        self.leftovers.insert(key);
+    }
+
+    pub fn may_have_leftovers(&self, key: &Key) -> bool {
+        self.leftovers.contains(key)
+    }
+
+    pub fn found_clean(&mut self, key: &Key) {
+        self.leftovers.remove(key);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{api::Problem, runbooks, testing::time};
+
+    #[test]
+    fn the_clock_restarts_on_progress_alone_and_survives_a_relist() {
+        let problem = Problem::OnDeleteRolloutStalled;
+        let watch = runbooks::of(problem).watches[0].id();
+        let key = Key { problem, kind: watch.0, namespace: "ns".into(), name: "agent".into() };
+        let mut suspects = Suspects::default();
+        assert!(!suspects.see(&key, watch, None, time("09:00:00")));
+        for (old_pods, at, since) in [(3, "10:00:00", "10:00:00"), (3, "10:05:00", "10:00:00"), (2, "10:06:00", "10:06:00")] {
+            suspects.begin_relist(watch, "");
+            suspects.see(&key, watch, Some(&Suspicion::new(problem, old_pods)), time(at));
+            suspects.end_relist(watch, "");
+            assert_eq!(suspects.since(&key), Some(time(since)));
+        }
+        suspects.begin_relist(watch, "ns");
+        suspects.end_relist(watch, "other");
+        assert!(suspects.since(&key).is_some());
+        suspects.end_relist(watch, "ns");
+        assert_eq!(suspects.since(&key), None);
+    }
+}

@@ -1,0 +1,98 @@
+//! Cluster API's Cluster and Machine, in `v1beta1` and `v1beta2` at once. Two areas read them.
+
+use jiff::Timestamp;
+
+use crate::{
+    api::Selector,
+    cluster::{Conditions, Ignored, Kind, Meta, Object, Query, ReadError, Reader, Resource, resource, views},
+    text::Message,
+};
+
+pub const VERSIONS: &[&str] = &["v1beta2", "v1beta1"];
+pub const PAUSED: &str = "cluster.x-k8s.io/paused";
+pub const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
+pub const CERTIFICATES_EXPIRY: &str = "machine.cluster.x-k8s.io/certificates-expiry";
+
+pub type Cluster = Object<ClusterSpec, ClusterStatus>;
+resource!(Cluster, Kind::new("cluster.x-k8s.io", VERSIONS, "Cluster", "clusters").keeping(&[PAUSED]));
+
+pub type Machine = Object<MachineSpec, MachineStatus>;
+resource!(Machine, Kind::new("cluster.x-k8s.io", VERSIONS, "Machine", "machines").keeping(&[PAUSED, REMEDIATE, CERTIFICATES_EXPIRY]));
+
+views! {
+    pub struct ClusterSpec {
+        pub paused: bool,
+        pub topology: Option<Topology>,
+        pub control_plane_ref: Link,
+        pub infrastructure_ref: Link,
+        pub control_plane_endpoint: Endpoint,
+    }
+
+    pub struct Topology {
+        pub version: String,
+        class: String,
+        class_namespace: String,
+        class_ref: Link,
+    }
+
+    pub struct Link { pub kind: String, pub namespace: String, pub name: String }
+
+    pub struct Endpoint { pub host: String, pub port: u16 }
+
+    pub struct ClusterStatus {
+        pub conditions: Conditions,
+        pub control_plane_ready: bool,
+        pub infrastructure_ready: bool,
+        pub initialization: Initialization,
+    }
+
+    pub struct Initialization {
+        pub control_plane_initialized: Option<bool>,
+        pub infrastructure_provisioned: bool,
+    }
+
+    pub struct MachineSpec { pub version: String, pub bootstrap: Bootstrap }
+
+    pub struct Bootstrap { pub config_ref: Link }
+
+    pub struct MachineStatus {
+        pub phase: String,
+        pub node_ref: Option<Ignored>,
+        pub addresses: Vec<Address>,
+        pub failure_message: Message,
+        pub certificates_expiry_date: Option<Timestamp>,
+        pub conditions: Conditions,
+        pub v1beta2: Preview,
+    }
+
+    pub struct Address { pub r#type: String, pub address: String }
+
+    /// Where `v1beta1` keeps the newer style of conditions.
+    pub struct Preview { pub conditions: Conditions }
+}
+
+pub fn is_paused(meta: &Meta) -> bool {
+    meta.annotation(PAUSED).is_some()
+}
+
+impl Cluster {
+    pub fn is_paused(&self) -> bool {
+        self.spec.paused || is_paused(&self.metadata)
+    }
+
+    /// The namespace and name of its ClusterClass.
+    pub fn class(&self) -> Option<(&str, &str)> {
+        let Topology { class, class_namespace, class_ref, .. } = self.spec.topology.as_ref()?;
+        let namespace = [&class_ref.namespace, class_namespace, &self.metadata.namespace].into_iter().find(|it| !it.is_empty())?;
+        Some((namespace, if class.is_empty() { &class_ref.name } else { class }))
+    }
+}
+
+pub async fn machines(reader: &Reader, namespace: &str, cluster: &str) -> Result<Option<Vec<Machine>>, ReadError> {
+    let query = Query::within(namespace).labelled(Selector::of("cluster.x-k8s.io/cluster-name", cluster));
+    reader.optional(Machine::KIND.plural, reader.list(query).await)
+}
+
+pub async fn connect(reader: &Reader, namespace: &str, cluster: &str) -> Result<Reader, ReadError> {
+    reader.workload(namespace, &format!("{cluster}-kubeconfig"), "value").await
+}

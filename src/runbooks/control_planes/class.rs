@@ -1,0 +1,187 @@
+//! Clones a ClusterClass with a longer init timeout.
+//!
+//! A JSON patch's `add` fails on a missing parent and overwrites a present one. So each parent of the timeout is
+//! followed through the class's own patches, to learn whether and when it must be created.
+
+use serde_json::{Value, json};
+
+use super::objects::{Kubeadm, Version};
+use crate::{api::Span, cluster::Kind, runbooks::cluster_api::VERSIONS};
+
+pub static CLASSES: Kind = Kind::new("cluster.x-k8s.io", VERSIONS, "ClusterClass", "clusterclasses");
+static TEMPLATES_V1BETA1: Kind = templates(&["v1beta1"]);
+static TEMPLATES_V1BETA2: Kind = templates(&["v1beta2"]);
+
+const fn templates(versions: &'static [&'static str]) -> Kind {
+    Kind::new("controlplane.cluster.x-k8s.io", versions, "KubeadmControlPlaneTemplate", "kubeadmcontrolplanetemplates")
+}
+
+const ROOT: &str = "/spec/template/spec/kubeadmConfigSpec";
+const FIRST_PATCH: &str = "unsnagInitTimeoutParents";
+const LAST_PATCH: &str = "unsnagInitTimeout";
+/// Marks by which the original's tools would take the clone for theirs, and prune it.
+const FOREIGN_MARKS: [&str; 9] = [
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "cluster.x-k8s.io/conversion-data",
+    "kapp.k14s.io/",
+    "argocd.argoproj.io/tracking-id",
+    "kustomize.toolkit.fluxcd.io/",
+    "helm.toolkit.fluxcd.io/",
+    "meta.helm.sh/",
+    "app.kubernetes.io/managed-by",
+    "app.kubernetes.io/instance",
+];
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("the class's control plane is not a KubeadmControlPlaneTemplate of v1beta1 or v1beta2")]
+    NotKubeadm,
+    #[error("the class refers to its control plane template as {0}; give the template in that version")]
+    TemplateVersion(String),
+    #[error("the class already has a timeout of {0}, and it is only ever raised")]
+    NotRaised(Span),
+    #[error("the class's patch {patch} may replace {path} whole, so no later patch can add to it safely; set the timeout in that patch")]
+    Overwritten { patch: String, path: String },
+}
+
+/// The control plane template, in the version by which the class refers to it.
+pub struct TemplateRef {
+    pub kind: &'static Kind,
+    pub name: String,
+    version: Version,
+}
+
+impl TemplateRef {
+    pub fn of(class: &Value) -> Result<Self, Error> {
+        let control_plane = &class["spec"]["controlPlane"];
+        let reference = control_plane.get("templateRef").unwrap_or(&control_plane["ref"]);
+        let version = Version::of(text(&reference["apiVersion"])).ok_or(Error::NotKubeadm)?;
+        let kind = if version == Version::V1beta1 { &TEMPLATES_V1BETA1 } else { &TEMPLATES_V1BETA2 };
+        let name = text(&reference["name"]).to_owned();
+        if reference["kind"] == kind.name { Ok(Self { kind, name, version }) } else { Err(Error::NotKubeadm) }
+    }
+
+    fn api_version(&self) -> String {
+        self.kind.api_version(self.kind.preferred_version())
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+pub fn clone_with_timeout(class: &Value, template: &Value, name: &str, timeout: Span) -> Result<Value, Error> {
+    let reference = TemplateRef::of(class)?;
+    if template["apiVersion"] != reference.api_version() {
+        return Err(Error::TemplateVersion(reference.api_version()));
+    }
+    // The class may be an earlier clone.
+    let is_ours = |patch: &&Value| [FIRST_PATCH, LAST_PATCH].contains(&text(&patch["name"]));
+    let own: Vec<_> = items(&class["spec"]["patches"]).filter(|patch| !is_ours(patch)).collect();
+    let current = current_timeout(class, template, &reference);
+    if timeout <= current {
+        return Err(Error::NotRaised(current));
+    }
+
+    let (mut first, mut last) = (Vec::new(), Vec::new());
+    let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+    let mut parents = vec![ROOT.to_owned()];
+    for [section, part, _] in reference.version.timeout_fields() {
+        parents.extend([format!("{ROOT}/{section}"), format!("{ROOT}/{section}/{part}")]);
+    }
+    for parent in &parents {
+        match presence(parent, template, &own, &reference)? {
+            Presence::Present => {}
+            Presence::Absent => last.push(add(parent, json!({}))),
+            Presence::Depends => first.push(add(parent, json!({}))),
+        }
+    }
+    let leaves = reference.version.timeout_fields().iter().map(|field| format!("{ROOT}/{}", field.join("/")));
+    last.extend(leaves.map(|leaf| add(&leaf, reference.version.timeout_value(timeout))));
+
+    let selector = json!({"apiVersion": reference.api_version(), "kind": reference.kind.name, "matchResources": {"controlPlane": true}});
+    let patch = |name: &str, description: &str, operations: Vec<Value>| {
+        let patch = json!({"name": name, "description": description, "definitions": [{"selector": selector, "jsonPatches": operations}]});
+        (!operations.is_empty()).then_some(patch)
+    };
+    let first = patch(FIRST_PATCH, "Creates parents that later patches may or may not create.", first);
+    let last = patch(LAST_PATCH, &format!("Lets kubeadm wait {timeout} for the control plane."), last);
+    let mut spec = class["spec"].clone();
+    spec["patches"] = first.into_iter().chain(own.into_iter().cloned()).chain(last).collect();
+    Ok(json!({"apiVersion": class["apiVersion"], "kind": class["kind"], "metadata": metadata(&class["metadata"], name), "spec": spec}))
+}
+
+fn operations<'a>(patch: &'a Value, reference: &TemplateRef) -> impl Iterator<Item = &'a Value> {
+    let (api_version, kind) = (reference.api_version(), reference.kind.name);
+    let applies = move |definition: &&Value| {
+        let selector = &definition["selector"];
+        selector["apiVersion"] == api_version && selector["kind"] == kind && selector["matchResources"]["controlPlane"] == true
+    };
+    items(&patch["definitions"]).filter(applies).flat_map(|definition| items(&definition["jsonPatches"]))
+}
+
+/// The longest timeout that the template or a patch spells out.
+fn current_timeout(class: &Value, template: &Value, reference: &TemplateRef) -> Span {
+    let of_template = template.pointer(ROOT).and_then(|it| serde_json::from_value::<Kubeadm>(it.clone()).ok()).unwrap_or_default().timeout();
+    let leaf = reference.version.timeout_fields().first().map(|field| format!("{ROOT}/{}", field.join("/"))).unwrap_or_default();
+    let operations = items(&class["spec"]["patches"]).flat_map(|patch| operations(patch, reference));
+    let values = operations.filter_map(|it| it["value"].pointer(leaf.strip_prefix(text(&it["path"]))?));
+    let spans = values.filter_map(|value| value.as_i64().map(Span::seconds).or_else(|| text(value).parse().ok()));
+    spans.fold(of_template, Span::max)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    Present,
+    Absent,
+    /// A conditional or external patch may create it. Creating it before them all is safe either way.
+    Depends,
+}
+
+fn presence(parent: &str, template: &Value, patches: &[&Value], reference: &TemplateRef) -> Result<Presence, Error> {
+    use Presence::*;
+    let mut state = if template.pointer(parent).is_some() { Present } else { Absent };
+    let mut is_replaced = false;
+    for patch in patches {
+        if patch.get("external").is_some() && state == Absent && !is_replaced {
+            state = Depends;
+        }
+        for operation in operations(patch, reference) {
+            let path = text(&operation["path"]);
+            let Some(below) = parent.strip_prefix(path).filter(|rest| rest.is_empty() || rest.starts_with('/')) else { continue };
+            let unknowable = || Error::Overwritten { patch: text(&patch["name"]).to_owned(), path: path.to_owned() };
+            let leaves = match operation.get("value") {
+                _ if operation["op"] == "remove" => Absent,
+                _ if below.is_empty() => Present,
+                Some(value) => value.pointer(below).map_or(Absent, |_| Present),
+                None => return Err(unknowable()),
+            };
+            state = match (patch.get("enabledIf"), state, leaves) {
+                (None, ..) => leaves,
+                (_, before, after) if before == after => before,
+                (_, Absent | Depends, Present) if !is_replaced => Depends,
+                _ => return Err(unknowable()),
+            };
+            is_replaced |= leaves == Absent;
+        }
+    }
+    Ok(state)
+}
+
+fn metadata(original: &Value, name: &str) -> Value {
+    let mut metadata = json!({"name": name});
+    if let Some(namespace) = original.get("namespace") {
+        metadata["namespace"] = namespace.clone();
+    }
+    for field in ["labels", "annotations"] {
+        let entries = original[field].as_object().into_iter().flatten();
+        for (key, value) in entries.filter(|(key, _)| !FOREIGN_MARKS.iter().any(|mark| key.starts_with(mark))) {
+            metadata[field][key] = value.clone();
+        }
+    }
+    metadata
+}

@@ -1,0 +1,139 @@
+//! Why a first control plane has not initialised. Each cause claims only what was seen.
+
+use jiff::Timestamp;
+
+use super::{Endpoint, Facts, objects::KUBEADM_DEFAULT};
+use crate::{
+    api::{Cause, Span},
+    cluster::{Condition, Resource, Truth},
+    runbooks::{Certainty, Verdict, after, cluster_api::Machine},
+    text::quote,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum Reason {
+    LoadBalancerHasNoAddress,
+    LoadBalancerDown,
+    LoadBalancerLate,
+    EndpointSilent,
+    MachineFailed,
+    InitNotReported,
+    NoProof,
+    HealthCheckTooShort,
+    Unknown,
+}
+
+fn prerequisites(machine: &Machine) -> impl Iterator<Item = &Condition> {
+    ["InfrastructureReady", "BootstrapReady", "BootstrapConfigReady"].into_iter().filter_map(|name| machine.status.conditions.get(name))
+}
+
+/// `None` while its VM or its bootstrap data is not ready.
+pub fn up_since(machine: &Machine) -> Option<Timestamp> {
+    let infrastructure = machine.status.conditions.get("InfrastructureReady")?;
+    let is_up = prerequisites(machine).all(|it| it.status == Truth::True) && !has_failed(machine);
+    infrastructure.last_transition_time.or(machine.metadata.creation_timestamp).filter(|_| is_up)
+}
+
+fn has_failed(machine: &Machine) -> bool {
+    machine.status.phase == "Failed" || !machine.status.failure_message.is_empty()
+}
+
+impl Facts {
+    /// The timeout that the first Machine was started with.
+    pub(super) fn machine_timeout(&self) -> Span {
+        let of_control_plane = || self.control_plane.as_ref().map_or(KUBEADM_DEFAULT, |it| it.timeout());
+        self.config.as_ref().map_or_else(of_control_plane, |config| config.spec.timeout())
+    }
+
+    pub(super) fn verdict(&self, now: Timestamp) -> Verdict {
+        if self.is_initialised() {
+            return Verdict::Healthy;
+        }
+        if self.cluster.metadata.is_deleting() {
+            return Verdict::Undecided;
+        }
+        let waiting_since = |created: Option<Timestamp>| Certainty::Waiting(created.unwrap_or_default());
+        let Some(machine) = self.first_machine() else {
+            let since = waiting_since(self.cluster.metadata.creation_timestamp);
+            return self.no_address().map_or(Verdict::Undecided, |cause| Verdict::stuck([cause], since));
+        };
+        match up_since(machine) {
+            _ if machine.metadata.is_deleting() => Verdict::Undecided,
+            None if has_failed(machine) => Verdict::stuck([machine_failed(machine)], Certainty::Definite),
+            None => Verdict::stuck([machine_failed(machine)], waiting_since(machine.metadata.creation_timestamp)),
+            Some(since) if now < after(since, self.machine_timeout().0) => Verdict::Undecided,
+            Some(since) => Verdict::stuck([self.timed_out(machine, since)], Certainty::Definite),
+        }
+    }
+
+    fn no_address(&self) -> Option<Cause> {
+        let status = &self.cluster.status;
+        let is_about_address = |it: &&Condition| ["WaitingForLoadBalancerIP", "WaitingForIP"].iter().any(|why| it.reason == *why || it.message.contains(why));
+        let condition = status.conditions.0.iter().filter(|it| it.status != Truth::True).find(is_about_address);
+        let service = self.load_balancer.as_ref().filter(|it| it.spec.r#type == "LoadBalancer" && it.status.load_balancer.ingress.is_empty());
+        let evidence = condition.map(|it| format!("The Cluster has {it}")).into_iter();
+        let evidence: Vec<_> = evidence.chain(service.map(|it| format!("Service {} has no ingress address", it.metadata.path()))).collect();
+        let is_provisioned = status.infrastructure_ready || status.initialization.infrastructure_provisioned;
+        let cause = Cause::new(Reason::LoadBalancerHasNoAddress, "the load balancer has no address, so no Machine has been created")
+            .advise("A longer timeout cannot help. Check the load balancer's controller, and that its pool of addresses is not used up.");
+        (!evidence.is_empty() && !is_provisioned).then(|| evidence.into_iter().fold(cause, Cause::seen))
+    }
+
+    fn timed_out(&self, machine: &Machine, since: Timestamp) -> Cause {
+        let endpoint = &self.cluster.spec.control_plane_endpoint;
+        let (endpoint, timeout) = (format!("{}:{}", endpoint.host, endpoint.port), self.machine_timeout());
+        let cause = match &self.endpoint {
+            Endpoint::NoKubeadmConfig => Cause::new(
+                Reason::LoadBalancerLate,
+                format!("{endpoint} answers now, but kubeadm did not finish in its {timeout}, as when the load balancer comes up too late"),
+            )
+            .seen("Its API server has no ConfigMap kube-system/kubeadm-config"),
+            Endpoint::Bypassed(why, address) => {
+                Cause::new(Reason::LoadBalancerDown, format!("the load balancer at {endpoint} is still down, while the Machine behind it answers"))
+                    .seen(format!("{endpoint}: {why}"))
+                    .seen(format!("{address} accepts connections"))
+                    .advise("Mend the load balancer first. A new Machine would time out as well.")
+            }
+            Endpoint::Silent(why) => {
+                Cause::new(Reason::EndpointSilent, format!("{endpoint} does not answer: its load balancer is down, or the API server never started"))
+                    .seen(format!("{endpoint}: {why}"))
+                    .advise("Check the load balancer, and read /var/log/cloud-init-output.log on the Machine.")
+            }
+            Endpoint::HasKubeadmConfig => {
+                return Cause::new(Reason::InitNotReported, "kubeadm has finished, and Cluster API has not noticed")
+                    .seen("Its API server has the ConfigMap kube-system/kubeadm-config")
+                    .advise("Do not delete the Machine: it holds the only etcd. Check that Cluster API's controllers run, and reach the endpoint.");
+            }
+            Endpoint::Untried(why) => Cause::new(Reason::Unknown, format!("the control plane did not initialise within its timeout of {timeout}"))
+                .seen(format!("{endpoint} could not be asked: {why}")),
+        };
+        let cause = cause.seen(format!("Machine {} has been up since {since} with no node, and its init timeout is {timeout}", machine.name()));
+        let is_vsphere = self.cluster.spec.infrastructure_ref.kind.starts_with("VSphere");
+        let engine = is_vsphere.then(|| "With Avi, a new Service Engine takes 10 to 12 minutes to build: keep an extra one ready in its group.".to_owned());
+        self.by_hand(machine).into_iter().chain(engine).fold(cause, Cause::advise)
+    }
+
+    pub(super) fn is_owned_by_tanzu(&self) -> bool {
+        self.cluster.metadata.owner_references.iter().any(|owner| owner.kind == "TanzuKubernetesCluster")
+    }
+
+    fn by_hand(&self, machine: &Machine) -> Vec<String> {
+        let replace = format!("Then, only if the cluster has never held data, replace the first Machine: {}", machine.kubectl("delete"));
+        let Some((namespace, class)) = self.cluster.class() else {
+            return vec!["Raise the init timeout on the KubeadmControlPlane.".to_owned(), replace];
+        };
+        let clone = format!("Clone the class with a longer timeout: unsnag clusterclass {} -n {} --init-timeout 25m", quote(class), quote(namespace));
+        if self.is_owned_by_tanzu() {
+            return vec![clone, "The TanzuKubernetesCluster would reset the class, so create the cluster anew as a Cluster of the clone.".to_owned()];
+        }
+        vec![clone, format!("Apply the clone, name it under spec.topology, and see TopologyReconciled turn True: {}", self.cluster.kubectl("edit")), replace]
+    }
+}
+
+fn machine_failed(machine: &Machine) -> Cause {
+    let failure = Some(&machine.status.failure_message).filter(|it| !it.is_empty()).map(ToString::to_string);
+    let evidence = prerequisites(machine).filter(|it| it.status != Truth::True).map(ToString::to_string).chain(failure);
+    let cause = Cause::new(Reason::MachineFailed, "the first Machine is not up, so the init timeout is not the cause")
+        .seen(format!("Machine {} is in the phase {:?}", machine.name(), machine.status.phase));
+    evidence.fold(cause, Cause::seen).advise(format!("Look at its infrastructure and bootstrap data: {}", machine.kubectl("describe")))
+}

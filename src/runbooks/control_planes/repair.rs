@@ -1,0 +1,197 @@
+//! `ExtendInitTimeout`: raise the timeout, see it hold, and replace the first Machine once.
+//!
+//! That Machine holds the only copy of etcd, so it goes only on proof that the cluster never initialised.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    Endpoint, Facts,
+    diagnosis::{Reason, up_since},
+    objects::{ControlPlane, REMEDIATING},
+};
+use crate::{
+    api::{Cause, Problem, Span},
+    cluster::{Resource, Truth, Write},
+    runbooks::{
+        Activity, Case, Failure, Hold, Order, Proposal, Step, Then, after,
+        cluster_api::{CERTIFICATES_EXPIRY, Machine, REMEDIATE, is_paused},
+        marker, seconds,
+    },
+};
+
+/// kubeadm's wait begins some time after the VM is up.
+const MARGIN: SignedDuration = seconds(120);
+/// The topology controller reverts a field that it owns within seconds.
+const HOLDING: SignedDuration = seconds(10);
+const BOOT: SignedDuration = seconds(600);
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Notes {
+    /// The KubeadmControlPlane's generation when our patch was sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    raised_at: Option<i64>,
+    delete_sent: bool,
+}
+
+/// The marker's values.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Raise {
+    old: Span,
+    set: Span,
+    at: Timestamp,
+    /// The uid of the Machine to replace.
+    machine: String,
+}
+
+fn wanted(order: &Order) -> Span {
+    Span::seconds(order.policy.control_plane.init_timeout.whole_seconds())
+}
+
+impl Facts {
+    pub(super) fn is_replaced(&self, machine: &str) -> bool {
+        self.machines.as_ref().is_some_and(|all| all.iter().all(|it| it.metadata.uid != machine || it.metadata.is_deleting()))
+    }
+
+    pub(super) fn propose(&self, order: &Order) -> Result<Proposal, String> {
+        let (control_plane, machine) = self.fit(order)?;
+        let timeout = wanted(order).max(control_plane.timeout());
+        let steps = vec![
+            format!("Raise the init timeout of KubeadmControlPlane {} to {timeout}", control_plane.name()),
+            "See the value hold".to_owned(),
+            format!("Prove again that the cluster never initialised, and delete Machine {} with its etcd", machine.name()),
+            "See a new Machine initialise the control plane".to_owned(),
+        ];
+        Ok(Proposal { steps, reversible: false, hold: self.may_delete(order, control_plane, machine).err() })
+    }
+
+    fn fit(&self, order: &Order) -> Result<(&ControlPlane, &Machine), String> {
+        let control_plane = self.control_plane.as_ref().ok_or("the KubeadmControlPlane cannot be read")?;
+        let machine = self.first_machine().filter(|it| up_since(it).is_some()).ok_or("no first Machine is up")?;
+        if self.is_owned_by_tanzu() {
+            Err("a TanzuKubernetesCluster owns the cluster; see the advice on `unsnag clusterclass`".to_owned())
+        } else if control_plane.is_timeout_set_by_class() && control_plane.timeout() < wanted(order) {
+            Err("the ClusterClass sets the timeout itself; see the advice on `unsnag clusterclass`".to_owned())
+        } else if self.started_with(order, control_plane) >= wanted(order) {
+            Err(format!("the Machine already had a timeout of {}", self.machine_timeout()))
+        } else {
+            Ok((control_plane, machine))
+        }
+    }
+
+    /// Without its KubeadmConfig, a Machine's timeout is the control plane's from before our patch.
+    fn started_with(&self, order: &Order, control_plane: &ControlPlane) -> Span {
+        let raise = order.signature.values::<Raise>(&control_plane.metadata).filter(|_| self.config.is_none());
+        raise.map_or_else(|| self.machine_timeout(), |raise| raise.old)
+    }
+
+    fn may_delete(&self, order: &Order, control_plane: &ControlPlane, machine: &Machine) -> Result<(), Hold> {
+        order.signature.unless_taken(&control_plane.metadata)?;
+        let doubts = self.doubts(order, control_plane, machine).into_iter().map(|doubt| {
+            Cause::new(Reason::NoProof, format!("the first Machine may not be deleted: {doubt}"))
+                .advise("No approval replaces this proof. If you know that the cluster holds nothing, follow the steps by hand.")
+        });
+        let checks = self.health_checks.iter().filter(|it| it.spec.cluster_name == self.cluster.name() && it.spec.selector.matches(&machine.metadata.labels));
+        let hasty = checks.filter_map(|check| Some((check, check.patience().filter(|it| *it <= wanted(order))?))).map(|(check, patience)| {
+            Cause::new(Reason::HealthCheckTooShort, format!("MachineHealthCheck {} gives up on a Machine after {patience}, before the new timeout ends", check.name()))
+                .advise("Raise its node startup timeout, or lower the policy's controlPlane.initTimeout.")
+        });
+        Hold::unless_clear(doubts.chain(hasty))
+    }
+
+    /// Each way in which the proof falls short.
+    fn doubts(&self, order: &Order, control_plane: &ControlPlane, machine: &Machine) -> Vec<&'static str> {
+        let cluster = &self.cluster;
+        let metas = [&cluster.metadata, &control_plane.metadata, &machine.metadata];
+        let says_uninitialised = cluster.status.conditions.truth("ControlPlaneInitialized") == Truth::False && control_plane.says_uninitialised();
+        let versions = cluster.spec.topology.iter().map(|it| &it.version).chain([&machine.spec.version]);
+        let is_remediating = control_plane.metadata.annotation(REMEDIATING).is_some()
+            || machine.metadata.annotation(REMEDIATE).is_some()
+            || machine.status.conditions.truth("OwnerRemediated") == Truth::False;
+        let had_certificates = machine.status.certificates_expiry_date.is_some()
+            || self.config.iter().map(|it| &it.metadata).chain([&machine.metadata]).any(|it| it.annotation(CERTIFICATES_EXPIRY).is_some());
+        let is_overdue = up_since(machine).is_some_and(|since| after(since, self.started_with(order, control_plane).0 + MARGIN) <= order.now);
+        let doubts = [
+            (self.is_initialised() || !says_uninitialised, "the Cluster and its control plane do not both say that they are uninitialised"),
+            (cluster.is_paused() || metas.iter().any(|it| is_paused(it)), "the cluster is paused"),
+            (metas.iter().any(|it| it.is_deleting()), "the cluster or the Machine is being deleted"),
+            (self.control_plane_machines().len() != 1, "there are several control plane Machines"),
+            (self.machines.iter().flatten().any(|it| it.status.node_ref.is_some()), "a Machine has a node"),
+            (control_plane.spec.kubeadm_config_spec.cluster_configuration.etcd.external.is_some(), "its etcd is external, and may hold data"),
+            (had_certificates || metas.iter().any(|it| it.label("velero.io/restore-name").is_some()), "the cluster was restored, or has run before"),
+            (versions.into_iter().any(|it| !it.is_empty() && *it != control_plane.spec.version), "a change of version is pending"),
+            (is_remediating, "Cluster API is about to replace it"),
+            (!is_overdue, "kubeadm may still be waiting"),
+            (self.endpoint == Endpoint::HasKubeadmConfig, "its API server has kubeadm-config, so it did initialise"),
+            (!matches!(self.endpoint, Endpoint::NoKubeadmConfig | Endpoint::HasKubeadmConfig), "its API server does not answer, so it may have initialised unseen"),
+        ];
+        doubts.into_iter().filter_map(|(applies, doubt)| applies.then_some(doubt)).collect()
+    }
+
+    pub(super) fn advance(&self, order: &Order, notes: &mut Notes) -> Step {
+        if notes.delete_sent && self.is_replaced(order.subject) {
+            return Step::at(3, self.verify(order));
+        }
+        let superseded = |why: &str| Step::at(0, Then::Superseded(why.to_owned()));
+        if self.is_initialised() || self.subject() != order.subject {
+            return superseded("the control plane initialised, or its first Machine changed");
+        }
+        let is_reverted = |it: &ControlPlane| it.timeout() < wanted(order) && notes.raised_at.is_some_and(|sent| it.metadata.generation > sent);
+        if self.control_plane.as_ref().is_some_and(is_reverted) {
+            let message = "the timeout was put back by its owner, so no Machine was deleted; see the advice on `unsnag clusterclass`";
+            return Step::at(1, Then::Failed(Failure::new("Reverted", message).harmless()));
+        }
+        let (control_plane, machine) = match self.fit(order) {
+            Ok(found) => found,
+            Err(why) => return superseded(&why),
+        };
+        if let Err(hold) = self.may_delete(order, control_plane, machine) {
+            return Step::at(0, hold.into());
+        }
+        if control_plane.timeout() < wanted(order) {
+            notes.raised_at = Some(control_plane.metadata.generation);
+            let raise = Raise { old: control_plane.timeout(), set: wanted(order), at: order.now, machine: order.subject.to_owned() };
+            let patch = order.signature.mark(control_plane.timeout_patch(wanted(order)), raise);
+            return Step::at(0, Then::Change(Write::patch(control_plane, patch)));
+        }
+        let is_class_based = self.cluster.spec.topology.is_some();
+        let raise = order.signature.values::<Raise>(&control_plane.metadata).filter(|_| is_class_based);
+        let held_at = raise.map(|raise| after(raise.at, HOLDING)).filter(|at| order.now < *at);
+        if !control_plane.is_observed() || held_at.is_some() || (is_class_based && !self.cluster.status.conditions.is_true("TopologyReconciled")) {
+            return Step::at(1, Then::wait(Activity::Acting, "waiting for Cluster API to accept the new timeout").needing(HOLDING).until(held_at));
+        }
+        notes.delete_sent = true;
+        Step::at(2, Then::Change(Write::delete_unchanged(machine)))
+    }
+
+    fn verify(&self, order: &Order) -> Then {
+        let successor = self.first_machine().filter(|machine| machine.metadata.uid != order.subject);
+        match successor {
+            Some(machine) if self.cluster.is_initialised() && machine.status.node_ref.is_some() => {
+                Then::Done(format!("the control plane has initialised on Machine {}", machine.name()))
+            }
+            Some(machine) if self.config.is_some() && self.machine_timeout() < wanted(order) => {
+                Then::Failed(Failure::new("TimeoutNotApplied", format!("the new Machine {} did not get the longer timeout", machine.name())))
+            }
+            _ => {
+                let timeout = self.control_plane.as_ref().map_or(wanted(order), ControlPlane::timeout);
+                Then::wait(Activity::Verifying, "waiting for a new Machine to initialise the control plane").needing(BOOT + timeout.0)
+            }
+        }
+    }
+
+    /// Once the Machine is gone or the cluster is up, the value stays: changing it then can roll the control plane.
+    pub(super) fn take_back(&self, install: &str, notes: &mut Notes) -> Option<Write> {
+        let control_plane = self.control_plane.as_ref()?;
+        let raise: Raise = marker::ours(&control_plane.metadata, install, Problem::ControlPlaneInitTimedOut)?;
+        let has_run = self.is_initialised() || self.endpoint == Endpoint::HasKubeadmConfig;
+        let restores = !has_run && !self.is_replaced(&raise.machine) && control_plane.timeout() == raise.set;
+        notes.raised_at = None;
+        // The webhooks refuse to unset the field, so one that was unset gets kubeadm's default.
+        let patch = if restores { control_plane.timeout_patch(raise.old) } else { json!({}) };
+        Some(Write::patch(control_plane, marker::cleared(patch)))
+    }
+}

@@ -1,0 +1,152 @@
+//! What the messages of kubelets, runtimes, the scheduler and admission mean. In each table, order matters.
+
+use crate::text::first_match;
+use Reason::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Reason {
+    ImageNotFound,
+    ImagePullUnauthorized,
+    ImagePullRateLimited,
+    RegistryUnreachable,
+    RegistryUntrusted,
+    ImageWrongPlatform,
+    InsufficientResources,
+    UntoleratedTaint,
+    HostPortConflict,
+    NoMatchingNode,
+    QuotaExceeded,
+    AdmissionDenied,
+    WebhookUnavailable,
+    MissingReference,
+    NetworkNotReady,
+    CrashLoop,
+    OutOfMemory,
+    NodeUnavailable,
+    OnDeleteStrategy,
+    DeliberateOnDelete,
+    DisruptionBudget,
+    Unknown,
+}
+
+/// The waiting reasons of a container whose image is not on the node.
+pub const NOT_PULLED: [&str; 7] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "ImageInspectError",
+    "RegistryUnavailable",
+    "SignatureValidationFailed",
+];
+
+/// Drops quoted names, so that an image called `x509-exporter` or `rate-limit` decides nothing.
+fn without_names(message: &str) -> String {
+    let is_name = |(index, part): &(usize, &str)| index % 2 == 1 && !part.contains(' ');
+    message.split('"').enumerate().filter(|part| !is_name(part)).map(|(_, part)| part).collect()
+}
+
+#[rustfmt::skip]
+pub fn of_pull(message: &str) -> Option<Reason> {
+    first_match(&without_names(message), &[
+        (ImageWrongPlatform, &["no match for platform", "no matching manifest for", "no image found in manifest list",
+            "no image found in image index", "cannot be used on this platform", "does not match the specified platform"]),
+        (ImagePullRateLimited, &["toomanyrequests", "too many requests", "qps exceeded", "rate limit", "rate exceeded",
+            "status code 429", "status: 429", "quota exceeded for", "data limit exceeded"]),
+        (RegistryUntrusted, &["x509: ", "failed to verify certificate", "http response to https client", "tls: bad certificate",
+            "tls: handshake failure", "tls: certificate required", "does not look like a tls handshake", "tls: oversized record"]),
+        (RegistryUnreachable, &["dial tcp", "dial udp", "no such host", "i/o timeout", "connection refused", "connection reset",
+            "no route to host", "network is unreachable", "server misbehaving", "handshake timeout", "proxyconnect",
+            "client.timeout exceeded", "while waiting for connection", "deadline exceeded", "connection timed out",
+            "name resolution", "bad gateway", "service unavailable", "gateway timeout", "gateway time-out",
+            "500 internal server error", ": eof", "unexpected eof", "registry is unavailable", "timeout awaiting response"]),
+        (ImagePullUnauthorized, &["unauthorized", "access denied", "denied:", "is denied", "403 forbidden", "forbidden:",
+            "no basic auth credentials", "authentication required", "authorization failed", "insufficient_scope",
+            "failed to authorize", "invalid username", "incorrect username", "status code 401", "status code 403",
+            "status: 401", "status: 403", "not authorized", "token has expired", "authentication is required"]),
+        (ImageNotFound, &["not found", "manifest unknown", "name unknown", "manifest_unknown", "name_unknown", "does not exist",
+            "invalid reference format", "couldn't parse image", "is not present with pull policy", "was deleted or has expired",
+            "code = notfound", "status code 404"]),
+    ])
+}
+
+/// For an error from making a sandbox, mounting a volume, or creating or starting a container.
+#[rustfmt::skip]
+pub fn of_start(message: &str) -> Option<Reason> {
+    let is_pull = first_match(message, &[((), &["sandbox image", "failed to pull", "failed pulling image", "/v2/", "pulling image"])]);
+    if is_pull.is_some() {
+        return of_pull(message);
+    }
+    let reason = first_match(&without_names(message), &[
+        (OutOfMemory, &["oom-killed", "oomkilled", "memory limit too low", "unable to set memory limit"]),
+        (ImageWrongPlatform, &["exec format error"]),
+        (NetworkNotReady, &["network is not ready", "network not ready", "networkplugin", "network for sandbox", "network for pod",
+            "pod network sandbox", "cni plugin", "cni config", "cni network", "failed (add)", "cni request"]),
+        (HostPortConflict, &["port is already allocated", "cannot open hostport"]),
+        (MissingReference, &["couldn't find key", "non-existent config key", "non-existent secret key"]),
+    ]);
+    reason.or_else(|| missing_object(message).map(|_| MissingReference))
+}
+
+/// The kind and name in a message such as `configmap "settings" not found`.
+pub fn missing_object(message: &str) -> Option<(&'static str, &str)> {
+    ["ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim", "RuntimeClass"].into_iter().find_map(|kind| {
+        let spellings = [kind.to_lowercase(), format!("{}s", kind.to_lowercase()), kind.to_owned()];
+        spellings.iter().find_map(|word| {
+            let (name, rest) = message.split_once(&format!("{word} \""))?.1.split_once('"')?;
+            rest.starts_with(" not found").then_some((kind, name))
+        })
+    })
+}
+
+/// For the API server's refusal to create a pod.
+#[rustfmt::skip]
+pub fn of_refusal(message: &str) -> Option<Reason> {
+    // A policy's own words may mention anything, so it is recognised first.
+    let reason = first_match(message, &[
+        (WebhookUnavailable, &["failed calling webhook", "failed to call webhook", "failed calling admission webhook"]),
+        (AdmissionDenied, &["denied the request", "denied request", "violates podsecurity"]),
+        (QuotaExceeded, &["exceeded quota", "failed quota", "insufficient quota", "status unknown for quota"]),
+        (MissingReference, &["error looking up service account", "no priorityclass with name", "no api token found"]),
+    ]);
+    reason.or_else(|| missing_object(message).map(|_| MissingReference)).or_else(|| first_match(message, &[
+        (AdmissionDenied, &["is forbidden", "is invalid", "security context constraint", "pod security policy", "podsecuritypolicy"]),
+    ]))
+}
+
+/// The part of the scheduler's message that says why. What follows is about preemption.
+pub fn scheduler_verdict(message: &str) -> &str {
+    message.split("preemption:").next().unwrap_or_default().trim()
+}
+
+/// The scheduler's filters run in order, so the latest one that a node reached is the cause, whatever the counts.
+#[rustfmt::skip]
+pub fn of_scheduler(message: &str) -> Option<Reason> {
+    let verdict = scheduler_verdict(message);
+    if missing_object(verdict).is_some() {
+        return Some(MissingReference);
+    }
+    let late = first_match(verdict, &[
+        (InsufficientResources, &["insufficient ", "too many pods"]),
+        (HostPortConflict, &["free ports", "podfitshostports"]),
+        (NoMatchingNode, &["pod affinity", "anti-affinity", "topology spread", "volume node affinity", "volume's node affinity"]),
+        (Unknown, &["persistentvolumeclaim", "persistent volume", "volume count", "volume zone", "resourceclaim"]),
+    ]);
+    if late.is_some() {
+        return late.filter(|reason| *reason != Unknown);
+    }
+    let taints: Vec<_> = verdict.split("taint {").skip(1).flat_map(|rest| rest.split([':', '}']).next()).collect();
+    let is_outage = |key: &&str| ["not-ready", "unreachable", "unschedulable"].iter().any(|it| key.ends_with(it));
+    let is_routine = |key: &&str| ["/control-plane", "/master"].iter().any(|it| key.ends_with(it));
+    let says = |phrases| first_match(verdict, &[((), phrases)]).is_some();
+    let is_tainted = says(&["taint"]);
+    if is_tainted && (taints.is_empty() || taints.iter().any(|key| !is_outage(key) && !is_routine(key))) {
+        Some(UntoleratedTaint)
+    } else if taints.iter().any(is_outage) || says(&["were unschedulable", "were not ready"]) {
+        Some(NodeUnavailable)
+    } else if says(&["node affinity", "node selector", "matchnodeselector", "no nodes available", "[nodeaffinity]"]) {
+        Some(NoMatchingNode)
+    } else {
+        is_tainted.then_some(UntoleratedTaint)
+    }
+}

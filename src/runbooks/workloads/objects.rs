@@ -1,0 +1,241 @@
+//! The parts of workloads, nodes and their neighbours that are read.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{pod::PodSpec, resources::Amounts, scheduling::Taint};
+use crate::{
+    api::Selector,
+    cluster::{Conditions, Ignored, Kind, Labels, Meta, Object, resource, views},
+    text::Message,
+};
+
+pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+pub const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
+const ANNOTATIONS: &[&str] = &[
+    TEMPLATE_GENERATION,
+    DEPLOYMENT_REVISION,
+    "argocd.argoproj.io/tracking-id",
+    "meta.helm.sh/",
+    "components.gke.io/component-name",
+];
+
+pub type DaemonSet = Object<DaemonSetSpec, Counters>;
+resource!(DaemonSet, Kind::new("apps", &["v1"], "DaemonSet", "daemonsets").keeping(ANNOTATIONS));
+
+pub type Deployment = Object<DeploymentSpec, Replicas>;
+resource!(Deployment, Kind::new("apps", &["v1"], "Deployment", "deployments").keeping(ANNOTATIONS));
+
+pub type ReplicaSet = Object<Ignored, Replicas>;
+resource!(ReplicaSet, Kind::new("apps", &["v1"], "ReplicaSet", "replicasets").keeping(&[DEPLOYMENT_REVISION]));
+
+pub type Node = Object<NodeSpec, NodeStatus>;
+resource!(Node, Kind::new("", &["v1"], "Node", "nodes").cluster_scoped());
+
+pub type Budget = Object<BudgetSpec, BudgetStatus>;
+resource!(Budget, Kind::new("policy", &["v1"], "PodDisruptionBudget", "poddisruptionbudgets"));
+
+pub type Quota = Object<QuotaSpec, QuotaStatus>;
+resource!(Quota, Kind::new("", &["v1"], "ResourceQuota", "resourcequotas"));
+
+resource!(Revision, Kind::new("apps", &["v1"], "ControllerRevision", "controllerrevisions"));
+resource!(Event, Kind::new("", &["v1"], "Event", "events"));
+resource!(ConfigMap, Kind::new("", &["v1"], "ConfigMap", "configmaps"));
+
+pub static SERVICE_ACCOUNTS: Kind = Kind::new("", &["v1"], "ServiceAccount", "serviceaccounts");
+pub static CLAIMS: Kind = Kind::new("", &["v1"], "PersistentVolumeClaim", "persistentvolumeclaims");
+pub static PRIORITY_CLASSES: Kind =
+    Kind::new("scheduling.k8s.io", &["v1"], "PriorityClass", "priorityclasses").cluster_scoped();
+
+views! {
+    pub struct DaemonSetSpec {
+        pub selector: Selector,
+        pub template: Template,
+        pub update_strategy: Strategy,
+        pub min_ready_seconds: i64,
+    }
+
+    pub struct Strategy {
+        pub r#type: StrategyType,
+        pub rolling_update: Option<Pace>,
+    }
+
+    pub struct Pace {
+        pub max_unavailable: Option<IntOrString>,
+        pub max_surge: Option<IntOrString>,
+    }
+
+    pub struct Counters {
+        pub observed_generation: i64,
+        pub desired_number_scheduled: u32,
+        pub current_number_scheduled: u32,
+        pub updated_number_scheduled: u32,
+        pub number_misscheduled: u32,
+        pub number_unavailable: u32,
+    }
+
+    pub struct DeploymentSpec {
+        pub selector: Selector,
+        pub template: Template,
+        pub replicas: Option<u32>,
+        pub paused: bool,
+        pub min_ready_seconds: i64,
+    }
+
+    pub struct Replicas {
+        pub observed_generation: i64,
+        pub replicas: u32,
+        pub updated_replicas: u32,
+        pub available_replicas: u32,
+        pub conditions: Conditions,
+    }
+
+    pub struct NodeSpec { pub taints: Vec<Taint> }
+
+    pub struct NodeStatus {
+        pub allocatable: Amounts,
+        pub conditions: Conditions,
+        pub node_info: Platform,
+    }
+
+    pub struct Platform { pub operating_system: String, pub architecture: String }
+
+    pub struct BudgetSpec { pub selector: Option<Selector> }
+
+    pub struct BudgetStatus { pub disruptions_allowed: i64, pub conditions: Conditions }
+
+    pub struct QuotaSpec { pub scopes: Vec<String>, pub scope_selector: Option<Ignored> }
+
+    pub struct QuotaStatus { pub hard: Amounts, pub used: Amounts }
+
+    pub struct Revision { pub metadata: Meta, pub revision: i64 }
+
+    /// Reads both `v1` and `events.k8s.io/v1`.
+    pub struct Event {
+        pub metadata: Meta,
+        pub r#type: String,
+        pub reason: String,
+        #[serde(alias = "note")]
+        pub message: Message,
+        #[serde(alias = "regarding")]
+        pub involved_object: Subject,
+        #[serde(alias = "deprecatedLastTimestamp")]
+        pub last_timestamp: Option<Timestamp>,
+        pub event_time: Option<Timestamp>,
+        pub series: Option<Series>,
+    }
+
+    pub struct Subject { pub kind: String, pub name: String, pub uid: String }
+
+    pub struct Series { pub last_observed_time: Option<Timestamp> }
+
+    /// Only kapp's own record of an app is read.
+    pub struct ConfigMap { pub metadata: Meta, pub data: KappData }
+
+    pub struct KappData { pub spec: Message }
+
+    /// The keys of a ConfigMap or a Secret, without their values.
+    pub struct Keys {
+        pub data: BTreeMap<String, Unkept>,
+        pub binary_data: BTreeMap<String, Unkept>,
+    }
+
+    pub struct TemplateMeta { pub labels: Labels }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "serde::de::IgnoredAny")]
+pub struct Unkept;
+
+impl From<serde::de::IgnoredAny> for Unkept {
+    fn from(_: serde::de::IgnoredAny) -> Self {
+        Self
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum StrategyType {
+    #[default]
+    RollingUpdate,
+    OnDelete,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Template {
+    pub metadata: TemplateMeta,
+    pub spec: PodSpec,
+    /// For the dry run. It holds environment values, so it is never written out.
+    #[serde(skip_serializing)]
+    pub whole: Value,
+}
+
+impl TryFrom<Value> for Template {
+    type Error = serde_json::Error;
+
+    fn try_from(whole: Value) -> Result<Self, Self::Error> {
+        let metadata = Option::deserialize(&whole["metadata"])?.unwrap_or_default();
+        Ok(Self { metadata, spec: Option::deserialize(&whole["spec"])?.unwrap_or_default(), whole })
+    }
+}
+
+impl Strategy {
+    pub fn is_on_delete(&self) -> bool {
+        self.r#type == StrategyType::OnDelete
+    }
+}
+
+impl Counters {
+    /// Pods that may run an old revision. The counters do not tell the revision of a stranded pod.
+    pub fn old(&self) -> u32 {
+        self.outdated().saturating_add(self.number_misscheduled)
+    }
+
+    pub fn outdated(&self) -> u32 {
+        self.current_number_scheduled.saturating_sub(self.updated_number_scheduled)
+    }
+
+    /// Whether the controller has nothing left to do.
+    pub fn is_settled(&self, strategy: &Strategy) -> bool {
+        self.number_unavailable == 0
+            && self.number_misscheduled == 0
+            && self.current_number_scheduled >= self.desired_number_scheduled
+            && (strategy.is_on_delete() || self.outdated() == 0)
+    }
+}
+
+impl Replicas {
+    pub fn is_settled(&self, wanted: Option<u32>) -> bool {
+        let wanted = wanted.unwrap_or(1);
+        self.updated_replicas >= wanted && self.available_replicas >= wanted && self.replicas <= self.updated_replicas
+    }
+}
+
+impl Node {
+    pub fn is_ready(&self) -> bool {
+        self.status.conditions.is_true("Ready")
+    }
+
+    pub fn platform(&self) -> String {
+        let Platform { operating_system, architecture } = &self.status.node_info;
+        let os = self.metadata.label("kubernetes.io/os").unwrap_or(operating_system);
+        format!("{os}/{}", self.metadata.label("kubernetes.io/arch").unwrap_or(architecture))
+    }
+}
+
+impl Event {
+    pub fn last_seen(&self) -> Option<Timestamp> {
+        let observed = self.series.as_ref().and_then(|series| series.last_observed_time);
+        observed.or(self.last_timestamp).or(self.event_time).or(self.metadata.creation_timestamp)
+    }
+}
+
+impl Budget {
+    pub fn covers(&self, labels: &Labels) -> bool {
+        self.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+}

@@ -1,0 +1,213 @@
+//! The parts of a pod that are read. Environment values, commands and arguments are not among them.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    objects::{CLAIMS, ConfigMap, PRIORITY_CLASSES, SERVICE_ACCOUNTS},
+    resources::Requirements,
+    scheduling::{Affinity, Toleration},
+};
+use crate::{
+    cluster::{Conditions, Ignored, Kind, Labels, Object, Resource, Secret, Truth, resource, views},
+    text::Message,
+};
+
+pub type Pod = Object<PodSpec, PodStatus>;
+resource!(Pod, Kind::new("", &["v1"], "Pod", "pods"));
+
+views! {
+    pub struct PodSpec {
+        pub node_name: String,
+        pub node_selector: Labels,
+        pub affinity: Affinity,
+        pub tolerations: Vec<Toleration>,
+        pub host_network: bool,
+        pub service_account_name: String,
+        pub priority_class_name: String,
+        pub image_pull_secrets: Vec<Named>,
+        pub init_containers: Vec<Container>,
+        pub containers: Vec<Container>,
+        pub resources: Requirements,
+        pub overhead: super::resources::Amounts,
+        #[serde(skip_serializing)]
+        pub volumes: Vec<Volume>,
+    }
+
+    pub struct Named { pub name: String }
+
+    pub struct Container {
+        pub name: String,
+        pub image: String,
+        pub image_pull_policy: PullPolicy,
+        pub restart_policy: String,
+        pub resources: Requirements,
+        pub ports: Vec<Port>,
+        #[serde(skip_serializing)]
+        pub env: Vec<Variable>,
+        #[serde(skip_serializing)]
+        pub env_from: Vec<Source>,
+    }
+
+    pub struct Port { pub container_port: u32, pub host_port: u32, pub protocol: Option<String> }
+
+    pub struct Variable { pub value_from: Source }
+
+    pub struct Volume {
+        #[serde(flatten)]
+        pub source: Source,
+        pub projected: Projected,
+        pub persistent_volume_claim: Option<Link>,
+    }
+
+    pub struct Projected { pub sources: Vec<Source> }
+
+    pub struct Source {
+        #[serde(alias = "configMapRef", alias = "configMapKeyRef")]
+        pub config_map: Option<Link>,
+        #[serde(alias = "secretRef", alias = "secretKeyRef")]
+        pub secret: Option<Link>,
+    }
+
+    pub struct Link {
+        #[serde(alias = "secretName", alias = "claimName")]
+        pub name: String,
+        pub key: Option<String>,
+        pub items: Vec<Item>,
+        pub optional: bool,
+    }
+
+    pub struct Item { pub key: String }
+
+    pub struct PodStatus {
+        pub phase: String,
+        pub reason: String,
+        pub message: Message,
+        pub conditions: Conditions,
+        pub init_container_statuses: Vec<ContainerStatus>,
+        pub container_statuses: Vec<ContainerStatus>,
+    }
+
+    pub struct ContainerStatus {
+        pub name: String,
+        pub restart_count: u32,
+        pub state: State,
+        pub last_state: State,
+    }
+
+    pub struct State {
+        pub waiting: Option<Waiting>,
+        pub running: Option<Ignored>,
+        pub terminated: Option<Terminated>,
+    }
+
+    pub struct Waiting { pub reason: String, pub message: Message }
+
+    struct Exit { reason: String, exit_code: i64, message: String }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum PullPolicy {
+    Always,
+    Never,
+    #[default]
+    IfNotPresent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Exit", rename_all = "camelCase")]
+pub struct Terminated {
+    pub reason: String,
+    pub exit_code: i64,
+    pub message: Message,
+}
+
+impl From<Exit> for Terminated {
+    // Unless the runtime wrote it, the message is the program's own output, which may hold anything.
+    fn from(Exit { reason, exit_code, message }: Exit) -> Self {
+        const WRONG_BINARY: &str = "exec format error";
+        let message = match reason.as_str() {
+            "StartError" | "ContainerCannotRun" => message,
+            _ if message.contains(WRONG_BINARY) => WRONG_BINARY.to_owned(),
+            _ => String::new(),
+        };
+        Self { reason, exit_code, message: message.into() }
+    }
+}
+
+/// An object that a pod cannot start without, and the keys that it must have.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reference {
+    pub kind: &'static Kind,
+    pub name: String,
+    pub keys: BTreeSet<String>,
+}
+
+impl PodSpec {
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    /// Such as `9100/TCP`.
+    pub fn host_ports(&self) -> BTreeSet<String> {
+        let host_port = |port: &Port| {
+            let number = if self.host_network { port.container_port } else { port.host_port };
+            (number > 0).then(|| format!("{number}/{}", port.protocol.as_deref().unwrap_or("TCP")))
+        };
+        self.all_containers().flat_map(|container| &container.ports).filter_map(host_port).collect()
+    }
+
+    pub fn references(&self) -> Vec<Reference> {
+        let of_containers = self.all_containers().flat_map(|it| it.env.iter().map(|it| &it.value_from).chain(&it.env_from));
+        let of_volumes = self.volumes.iter().flat_map(|volume| volume.projected.sources.iter().chain([&volume.source]));
+        let sources = of_containers.chain(of_volumes).flat_map(|it| [(ConfigMap::KIND, &it.config_map), (Secret::KIND, &it.secret)]);
+        let claims = self.volumes.iter().map(|volume| (&CLAIMS, &volume.persistent_volume_claim));
+        let mut wanted = std::collections::BTreeMap::<_, BTreeSet<String>>::new();
+        for (kind, link) in sources.chain(claims).filter_map(|(kind, link)| Some((kind, link.as_ref()?))) {
+            if !link.optional {
+                let keys = link.key.iter().chain(link.items.iter().map(|item| &item.key));
+                wanted.entry((kind, link.name.clone())).or_default().extend(keys.cloned());
+            }
+        }
+        wanted.entry((&SERVICE_ACCOUNTS, self.service_account_name.clone())).or_default();
+        wanted.entry((&PRIORITY_CLASSES, self.priority_class_name.clone())).or_default();
+        let named = wanted.into_iter().filter(|((_, name), _)| !name.is_empty());
+        named.map(|((kind, name), keys)| Reference { kind, name, keys }).collect()
+    }
+}
+
+impl Pod {
+    /// A DaemonSet's pod names its node in its affinity until it is bound.
+    pub fn node(&self) -> &str {
+        if self.spec.node_name.is_empty() { self.spec.affinity.pinned_node() } else { &self.spec.node_name }
+    }
+
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        let ready = self.status.conditions.get("Ready").filter(|it| it.status == Truth::True && !self.metadata.is_deleting())?;
+        ready.last_transition_time.or(self.metadata.creation_timestamp).or(Some(Timestamp::UNIX_EPOCH))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready_since().is_some()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.spec.all_containers().find(|container| container.name == name)
+    }
+}
+
+impl ContainerStatus {
+    pub fn has_run(&self) -> bool {
+        self.state.running.is_some() || self.state.terminated.is_some() || self.last_state.terminated.is_some()
+    }
+}

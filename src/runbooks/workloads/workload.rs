@@ -1,0 +1,217 @@
+//! Gathers what a diagnosis needs to know about one DaemonSet or Deployment.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    objects::{DEPLOYMENT_REVISION, DaemonSet, Deployment, Event, Node, ReplicaSet, Revision, TEMPLATE_GENERATION, Template},
+    pod::Pod,
+    scheduling::untolerated,
+};
+use crate::{
+    api::Selector,
+    cluster::{Meta, Query, ReadError, Reader, Resource, Truth},
+    runbooks::Case,
+};
+
+/// How many nodes' other pods are read, to say what is short there.
+pub const NODES_EXAMINED: usize = 10;
+const REVISION_LABEL: &str = "controller-revision-hash";
+
+pub enum Shape {
+    DaemonSet(DaemonSet),
+    /// With its current ReplicaSet, if that is known.
+    Deployment(Deployment, Option<Box<ReplicaSet>>),
+}
+
+pub type Nodes = BTreeMap<String, Node>;
+
+/// A namespace's Warning Events by the kind and name of their object, the newest first.
+#[derive(Default)]
+pub struct Warnings(BTreeMap<(String, String), Vec<Event>>);
+
+/// A part is `None` when it could not be read.
+pub struct Workload {
+    pub(super) shape: Shape,
+    /// The hash of a DaemonSet's current revision.
+    pub(super) revision: Option<String>,
+    pub(super) pods: Option<Vec<Pod>>,
+    pub(super) nodes: Option<Rc<Nodes>>,
+    pub(super) warnings: Rc<Warnings>,
+    /// All pods on some of the nodes.
+    pub(super) neighbours: BTreeMap<String, Rc<Vec<Pod>>>,
+}
+
+impl Workload {
+    pub async fn of_daemon_set(reader: &Reader, set: DaemonSet) -> Result<Self, ReadError> {
+        let meta = &set.metadata;
+        let (revisions, (pods, nodes)) = tokio::try_join!(
+            async { reader.optional("ControllerRevisions", reader.list::<Revision>(within(meta, &set.spec.selector)).await) },
+            pods_and_nodes(reader, meta, &set.spec.selector),
+        )?;
+        let own = revisions.into_iter().flatten().filter(|revision| revision.metadata.is_controlled_by(meta));
+        let revision = own.max_by_key(|it| it.revision).and_then(|it| it.metadata.label(REVISION_LABEL).map(str::to_owned));
+        let pods = pods.map(|pods| pods.into_iter().filter(|pod| pod.metadata.is_controlled_by(meta)).collect::<Vec<_>>());
+        // Files may hold other pods of the namespace and none of these.
+        let pods = pods.filter(|pods| reader.is_complete() || !pods.is_empty() || set.status.current_number_scheduled == 0);
+        Self::with_clues(reader, Shape::DaemonSet(set), revision, pods, nodes).await
+    }
+
+    pub async fn of_deployment(reader: &Reader, deployment: Deployment) -> Result<Self, ReadError> {
+        let (meta, selector) = (&deployment.metadata, &deployment.spec.selector);
+        let (sets, (mut pods, nodes)) = tokio::try_join!(
+            async { reader.optional("ReplicaSets", reader.list::<ReplicaSet>(within(meta, selector)).await) },
+            pods_and_nodes(reader, meta, selector),
+        )?;
+        let sets: Vec<_> = sets.into_iter().flatten().filter(|set| set.metadata.is_controlled_by(meta)).collect();
+        let is_own = |pod: &Pod| sets.is_empty() || sets.iter().any(|set| pod.metadata.is_controlled_by(&set.metadata));
+        // A ReplicaSet keeps pods that have ended, and has already replaced them.
+        pods.iter_mut().for_each(|pods| pods.retain(|pod| is_own(pod) && !pod.has_ended()));
+        let number = |set: &ReplicaSet| set.metadata.annotation(DEPLOYMENT_REVISION).and_then(|it| it.parse::<u64>().ok());
+        let current = sets.into_iter().max_by_key(|set| (number(set), set.metadata.creation_timestamp));
+        Self::with_clues(reader, Shape::Deployment(deployment, current.map(Box::new)), None, pods, nodes).await
+    }
+
+    /// Adds Events and neighbours, when some pod is unwell or missing.
+    async fn with_clues(
+        reader: &Reader,
+        shape: Shape,
+        revision: Option<String>,
+        pods: Option<Vec<Pod>>,
+        nodes: Option<Rc<Nodes>>,
+    ) -> Result<Self, ReadError> {
+        let mut workload = Self { shape, revision, pods, nodes, warnings: Rc::default(), neighbours: BTreeMap::new() };
+        if workload.lacks_pods() || workload.pods().any(|pod| !pod.is_ready() && !pod.metadata.is_deleting()) {
+            workload.read_warnings(reader).await?;
+        }
+        let unscheduled = workload.pods().filter(|pod| pod.status.conditions.truth("PodScheduled") == Truth::False);
+        let wanted = unscheduled.take(NODES_EXAMINED).flat_map(|pod| workload.nodes_for(pod));
+        let wanted: BTreeSet<_> = wanted.take(NODES_EXAMINED).map(|node| node.name().to_owned()).collect();
+        workload.read_neighbours(reader, wanted).await?;
+        Ok(workload)
+    }
+
+    pub(super) async fn read_warnings(&mut self, reader: &Reader) -> Result<(), ReadError> {
+        let namespace = &self.meta().namespace;
+        let read = reader.shared(namespace, async {
+            let mut events = reader.list::<Event>(Query::within(namespace).with_field("type", "Warning")).await?;
+            events.sort_by_key(|event| std::cmp::Reverse(event.last_seen()));
+            let mut warnings = Warnings::default();
+            for event in events {
+                let subject = (event.involved_object.kind.clone(), event.involved_object.name.clone());
+                warnings.0.entry(subject).or_default().push(event);
+            }
+            Ok(warnings)
+        });
+        self.warnings = reader.optional("Events", read.await)?.unwrap_or_default();
+        Ok(())
+    }
+
+    pub(super) async fn read_neighbours(&mut self, reader: &Reader, nodes: BTreeSet<String>) -> Result<(), ReadError> {
+        let read = async |node: String| {
+            let pods = reader.shared(&node, reader.list::<Pod>(Query::all().with_field("spec.nodeName", &node))).await;
+            let pods = reader.optional("the room on nodes, which needs the pods of all namespaces", pods)?;
+            Ok::<_, ReadError>(pods.map(|pods| (node, pods)))
+        };
+        let found: Vec<_> = stream::iter(nodes).map(read).buffered(4).try_collect().await?;
+        self.neighbours.extend(found.into_iter().flatten());
+        Ok(())
+    }
+
+    pub(super) fn template(&self) -> &Template {
+        match &self.shape {
+            Shape::DaemonSet(set) => &set.spec.template,
+            Shape::Deployment(deployment, _) => &deployment.spec.template,
+        }
+    }
+
+    pub(super) fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().flatten()
+    }
+
+    pub(super) fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.as_ref()?.get(name)
+    }
+
+    pub(super) fn all_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().flat_map(|nodes| nodes.values())
+    }
+
+    /// The nodes that a pending pod selects.
+    pub(super) fn nodes_selected_by<'a>(&'a self, pod: &'a Pod) -> Box<dyn Iterator<Item = &'a Node> + 'a> {
+        match pod.node() {
+            "" => Box::new(self.all_nodes().filter(|node| pod.spec.selects(node))),
+            name => Box::new(self.node(name).into_iter()),
+        }
+    }
+
+    /// The nodes that a pending pod could use, if they had room.
+    pub(super) fn nodes_for<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Node> {
+        self.nodes_selected_by(pod).filter(|node| untolerated(node, &pod.spec.tolerations).is_empty())
+    }
+
+    /// The pods that take up room on a node, but for one.
+    pub(super) fn neighbours_of(&self, node: &str, except: &Pod) -> Option<Vec<&Pod>> {
+        let takes_room = |pod: &&Pod| !pod.has_ended() && pod.metadata.path() != except.metadata.path();
+        Some(self.neighbours.get(node)?.iter().filter(takes_room).collect())
+    }
+
+    pub(super) fn warnings_on<'a, T: Resource>(&'a self, object: &'a T) -> impl Iterator<Item = &'a Event> {
+        let events = self.warnings.0.get(&(T::KIND.name.to_owned(), object.name().to_owned()));
+        let uid = &object.meta().uid;
+        events.into_iter().flatten().filter(move |it| it.involved_object.uid.is_empty() || it.involved_object.uid == *uid)
+    }
+
+    /// Whether a pod runs the revision that is wanted.
+    pub(super) fn is_current(&self, pod: &Pod) -> bool {
+        match (&self.shape, &self.revision) {
+            (Shape::Deployment(_, set), _) => set.as_ref().is_none_or(|set| pod.metadata.is_controlled_by(&set.metadata)),
+            (Shape::DaemonSet(set), revision) => {
+                let generation = set.metadata.annotation(TEMPLATE_GENERATION);
+                let same_generation = generation.is_some() && pod.metadata.label("pod-template-generation") == generation;
+                same_generation
+                    || match revision {
+                        Some(hash) => pod.metadata.label(REVISION_LABEL) == Some(hash),
+                        // A template that went back to an earlier revision keeps those pods, with their old generation.
+                        None => set.status.outdated() == 0,
+                    }
+            }
+        }
+    }
+
+    pub(super) fn lacks_pods(&self) -> bool {
+        match &self.shape {
+            Shape::DaemonSet(set) => set.status.current_number_scheduled < set.status.desired_number_scheduled || set.status.outdated() > 0 && !set.spec.update_strategy.is_on_delete(),
+            Shape::Deployment(deployment, _) => deployment.status.updated_replicas < deployment.spec.replicas.unwrap_or(1),
+        }
+    }
+
+    /// Whether its controller has seen its latest spec.
+    pub(super) fn is_observed(&self) -> bool {
+        let observed = match &self.shape {
+            Shape::DaemonSet(set) => set.status.observed_generation,
+            Shape::Deployment(deployment, _) => deployment.status.observed_generation,
+        };
+        observed >= self.meta().generation
+    }
+}
+
+fn within(meta: &Meta, selector: &Selector) -> Query {
+    Query::within(&meta.namespace).labelled(selector.clone())
+}
+
+async fn pods_and_nodes(
+    reader: &Reader,
+    meta: &Meta,
+    selector: &Selector,
+) -> Result<(Option<Vec<Pod>>, Option<Rc<Nodes>>), ReadError> {
+    let nodes = reader.shared("", async {
+        Ok(reader.list::<Node>(Query::all()).await?.into_iter().map(|node| (node.name().to_owned(), node)).collect::<Nodes>())
+    });
+    let (pods, nodes) = tokio::join!(reader.list::<Pod>(within(meta, selector)), nodes);
+    Ok((reader.optional("Pods", pods)?, reader.optional("Nodes", nodes)?))
+}
