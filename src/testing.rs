@@ -1,0 +1,65 @@
+//! Builders for unit tests. Objects are written as YAML, the way that people meet them.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use jiff::Timestamp;
+use proptest::test_runner::{Config, RngSeed};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::api::{API_VERSION, INSTALL_LABEL, Remediation, RemediationPolicy};
+
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(20_260_105), failure_persistence: None, ..Config::default() }
+}
+
+/// Goes through JSON, as all that the product reads does.
+pub fn yaml<T: DeserializeOwned>(text: &str) -> T {
+    let value: Value = serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    serde_json::from_value(value).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+/// A time on the day of the tests, Monday 5 January 2026.
+pub fn time(clock: &str) -> Timestamp {
+    format!("2026-01-05T{clock}Z").parse().unwrap()
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+pub fn jwt(expires: Timestamp) -> String {
+    let parts = [json!({"alg": "none"}), json!({"exp": expires.as_second()}), json!("signature")];
+    parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".")
+}
+
+/// From the fields of its one cluster and its one user.
+pub fn kubeconfig(cluster: &str, user: &str) -> String {
+    format!(
+        "current-context: c\ncontexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
+         clusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]\n"
+    )
+}
+
+/// From the fields of its spec. Unless they name rules, it looks for `OnDeleteRolloutStalled`.
+pub fn policy(name: &str, fields: &str) -> RemediationPolicy {
+    let mut spec: Value = yaml(&format!("{{{fields}}}"));
+    if spec["rules"].is_null() {
+        spec["rules"] = json!([{"problem": "OnDeleteRolloutStalled"}]);
+    }
+    let metadata = json!({"name": name, "uid": name, "generation": 1});
+    let policy = json!({"apiVersion": API_VERSION, "kind": "RemediationPolicy", "metadata": metadata, "spec": spec});
+    serde_json::from_value(policy).unwrap()
+}
+
+/// From the fields of its status. It is under the policy `p`, and about a DaemonSet of its own name.
+pub fn record(name: &str, fields: &str) -> Remediation {
+    let target = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "namespace": "ns", "name": name, "uid": name});
+    let record = json!({
+        "apiVersion": API_VERSION,
+        "kind": "Remediation",
+        "metadata": {"name": name, "uid": name, "resourceVersion": "1", "labels": {INSTALL_LABEL: "unsnag"}},
+        "spec": {"target": target, "problem": "OnDeleteRolloutStalled"},
+        "status": yaml::<Value>(&format!("{{policy: p, {fields}}}")),
+    });
+    serde_json::from_value(record).unwrap()
+}

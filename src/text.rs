@@ -58,8 +58,9 @@ pub fn redact(text: &str) -> String {
 
 /// One line that a terminal shows as it is.
 pub fn one_line(text: &str) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}');
+    let steers = |c: char| {
+        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
+    };
     let words: Vec<_> = text.split_ascii_whitespace().map(|word| word.replace(steers, "\u{fffd}")).collect();
     words.join(" ")
 }

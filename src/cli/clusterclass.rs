@@ -40,20 +40,27 @@ impl Source {
     /// In files, an empty namespace stands for any.
     async fn get(&self, kind: &'static Kind, namespace: &str, name: &str) -> Result<Value, Error> {
         let mut found: Vec<Value> = match self {
-            Self::Cluster(connection) => connection.get(kind, namespace, name).await?.iter().flat_map(|json| decode(json)).collect(),
+            Self::Cluster(connection) => {
+                connection.get(kind, namespace, name).await?.iter().flat_map(|json| decode(json)).collect()
+            }
             Self::Files(objects) => {
                 let is_it = |it: &&Value| {
-                    let is_here = namespace.is_empty() || it["metadata"]["namespace"].as_str().is_none_or(|own| own == namespace);
+                    let is_here =
+                        namespace.is_empty() || it["metadata"]["namespace"].as_str().is_none_or(|own| own == namespace);
                     it["kind"] == kind.name && it["metadata"]["name"] == name && is_here
                 };
                 objects.iter().filter(is_it).cloned().collect()
             }
         };
         found.dedup();
-        let place = if matches!(self, Self::Files(_)) { "the files".to_owned() } else { format!("the namespace {namespace}") };
+        let place =
+            if matches!(self, Self::Files(_)) { "the files".to_owned() } else { format!("the namespace {namespace}") };
         match (found.pop(), found.is_empty()) {
             (Some(object), true) => Ok(object),
-            (Some(_), false) => Err(Error::Usage(format!("there are several {} named {name} in {place}; choose one with -n", kind.plural))),
+            (Some(_), false) => Err(Error::Usage(format!(
+                "there are several {} named {name} in {place}; choose one with -n",
+                kind.plural
+            ))),
             (None, _) => Err(Error::Usage(format!("there is no {} {name} in {place}", kind.name))),
         }
     }
@@ -77,7 +84,9 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     let template = source.get(reference.kind, namespace, &reference.name).await?;
     let name = args.name.unwrap_or_else(|| format!("{}-init-{}", args.class, args.init_timeout));
     if name == args.class {
-        return Err(Error::Usage("the clone needs a name of its own, or applying it would change every cluster of the class".to_owned()));
+        return Err(Error::Usage(
+            "the clone needs a name of its own, or applying it would change every cluster of the class".to_owned(),
+        ));
     }
     print(&args.output.encode(&clone_with_timeout(&class, &template, &name, args.init_timeout)?)?)
 }

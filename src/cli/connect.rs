@@ -33,7 +33,9 @@ impl Clusters {
 
     pub async fn open(&self, context: Option<&String>) -> Result<Cluster, Error> {
         let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let was_named = self.kubeconfig.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|it| !it.is_empty());
+        let was_named = self.kubeconfig.is_some()
+            || context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|it| !it.is_empty());
         let (name, config) = match file {
             Ok(file) => {
                 let name = context.or(file.current_context.as_ref()).cloned().unwrap_or_default();

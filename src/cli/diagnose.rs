@@ -49,7 +49,13 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         Format::Json => DataFormat::Json.encode(&report)?,
         Format::Yaml => DataFormat::Yaml.encode(&report)?,
     })?;
-    Ok(ExitCode::from(if !report.findings.is_empty() { 1 } else if report.unread.is_empty() { 0 } else { TROUBLE }))
+    Ok(ExitCode::from(if !report.findings.is_empty() {
+        1
+    } else if report.unread.is_empty() {
+        0
+    } else {
+        TROUBLE
+    }))
 }
 
 async fn of_files(args: &Args) -> Report {
@@ -60,7 +66,9 @@ async fn of_files(args: &Args) -> Report {
     let (dump, mut report) = (Rc::new(dump), Report { unread, ..Report::default() });
     for cluster in &dump.clusters {
         let namespace = args.selection.namespace.as_deref().unwrap_or_default();
-        report.merge(survey::survey(&Reader::of_dump(cluster, dump.clone()), args.selection.only.as_ref(), namespace, now).await);
+        report.merge(
+            survey::survey(&Reader::of_dump(cluster, dump.clone()), args.selection.only.as_ref(), namespace, now).await,
+        );
     }
     let is_collected = dump.clusters.iter().any(|cluster| dump.is_collected(cluster));
     if report.seen == 0 && report.unread.is_empty() && !is_collected && args.selection.only.is_none() {

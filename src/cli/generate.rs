@@ -25,7 +25,12 @@ pub fn editor_schema() -> Value {
         }
         fields.retain(|key, _| !key.starts_with("x-kubernetes-") && key != "nullable" && key != "format");
         fields.get_mut("items").into_iter().for_each(plain);
-        fields.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut()).for_each(plain);
+        fields
+            .get_mut("properties")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flat_map(|it| it.values_mut())
+            .for_each(plain);
     }
     let mut schema = api::policy_schema();
     drop_nulls(&mut schema);

@@ -39,7 +39,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Say what is stuck and why. Reads only, and needs nothing installed
-    #[command(after_help = "Exits 0 when nothing is stuck, 1 on findings, and 2 when it found nothing but could not read all it needed.")]
+    #[command(
+        after_help = "Exits 0 when nothing is stuck, 1 on findings, and 2 when it found nothing but could not read all it needed."
+    )]
     Diagnose(diagnose::Args),
     /// Write what diagnose reads as one dump, without credentials
     Collect(collect::Args),
@@ -103,7 +105,8 @@ const TROUBLE: u8 = 2;
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.map_err(Error::from).and_then(|runtime| tokio::task::LocalSet::new().block_on(&runtime, cli.run()));
+    let outcome =
+        runtime.map_err(Error::from).and_then(|runtime| tokio::task::LocalSet::new().block_on(&runtime, cli.run()));
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", one_line(&error.to_string()));
         ExitCode::from(TROUBLE)
@@ -154,7 +157,10 @@ impl DataFormat {
         match self {
             Self::Json => Ok(serde_json::to_string_pretty(value).map_err(std::io::Error::from)? + "\n"),
             // Folded lines would break the commands in advice, and make for noisy diffs.
-            Self::Yaml => Ok(serde_saphyr::to_string_with_options(value, serde_saphyr::ser_options! { prefer_block_scalars: false })?),
+            Self::Yaml => Ok(serde_saphyr::to_string_with_options(
+                value,
+                serde_saphyr::ser_options! { prefer_block_scalars: false },
+            )?),
         }
     }
 }

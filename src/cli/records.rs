@@ -12,7 +12,8 @@ use crate::{
     operator::RECORDS,
 };
 
-static WHO_AM_I: Kind = Kind::new("authentication.k8s.io", &["v1"], "SelfSubjectReview", "selfsubjectreviews").cluster_scoped();
+static WHO_AM_I: Kind =
+    Kind::new("authentication.k8s.io", &["v1"], "SelfSubjectReview", "selfsubjectreviews").cluster_scoped();
 
 async fn read(connection: &Connection, name: &str) -> Result<Remediation, Error> {
     // `kubectl get -o name` puts the kind in front.
@@ -36,11 +37,17 @@ pub async fn approve(clusters: &Clusters, name: &str, yes: bool) -> Outcome {
     let record = read(&connection, name).await?;
     let status = record.status.clone().unwrap_or_default();
     let Some(plan) = status.plan.filter(|_| status.phase == Phase::Waiting) else {
-        return Err(Error::Usage(format!("{name} is {}, and has no plan that waits: {}", status.phase, status.message)));
+        return Err(Error::Usage(format!(
+            "{name} is {}, and has no plan that waits: {}",
+            status.phase, status.message
+        )));
     };
     print(&render::record(&record))?;
     if status.reason != HoldReason::AwaitingApproval.to_string() {
-        print(&format!("The plan is held as {}, and an approval does not lift that.\n", crate::text::one_line(&status.reason)))?;
+        print(&format!(
+            "The plan is held as {}, and an approval does not lift that.\n",
+            crate::text::one_line(&status.reason)
+        ))?;
     }
     if !yes {
         eprint!("Approve this plan? [y/N] ");

@@ -50,7 +50,8 @@ pub fn report(report: &Report, hint: &str) -> String {
 
 fn finding(finding: &Finding, names_cluster: bool) -> String {
     let place = if names_cluster { format!(" in {}", one_line(&finding.cluster)) } else { String::new() };
-    let title = format!("{}{place}: {}\n", paint(BOLD, &finding.target.to_string()), paint(BAD, &finding.problem.to_string()));
+    let title =
+        format!("{}{place}: {}\n", paint(BOLD, &finding.target.to_string()), paint(BAD, &finding.problem.to_string()));
     title + &finding.grid.as_ref().map(grid).unwrap_or_default() + &causes(&finding.causes)
 }
 
@@ -107,9 +108,17 @@ pub fn record(record: &Remediation) -> String {
         Phase::Succeeded | Phase::Resolved => GOOD,
         _ => WARN,
     };
-    let outranked = if status.outranked.is_empty() { String::new() } else { format!(", which outranks {}", some_of(&status.outranked)) };
+    let outranked = if status.outranked.is_empty() {
+        String::new()
+    } else {
+        format!(", which outranks {}", some_of(&status.outranked))
+    };
     let mut text = format!("{}: {}\n", paint(BOLD, &record.spec.target.to_string()), record.spec.problem);
-    text += &format!("  {}: {}\n", paint(style, &format!("{} ({})", status.phase, status.reason)), one_line(&status.message));
+    text += &format!(
+        "  {}: {}\n",
+        paint(style, &format!("{} ({})", status.phase, status.reason)),
+        one_line(&status.message)
+    );
     text += &field("record", &record.name_any());
     text += &field("policy", &format!("{}{outranked}", status.policy));
     text += &causes(&status.causes);
@@ -118,7 +127,8 @@ pub fn record(record: &Remediation) -> String {
     text.extend(status.unchecked.iter().map(|line| format!("  {} {}\n", paint(WARN, "Not checked:"), one_line(line))));
     for attempt in status.attempts.iter().skip(status.attempts.len().saturating_sub(3)) {
         let outcome = attempt.outcome.map_or("under way".to_owned(), |outcome| outcome.to_string());
-        text += &format!("  Attempt {}: {} from {:.0}, {outcome}\n", attempt.number, attempt.action, attempt.started_at);
+        text +=
+            &format!("  Attempt {}: {} from {:.0}, {outcome}\n", attempt.number, attempt.action, attempt.started_at);
     }
     if status.phase == Phase::Failed {
         text += &format!("  Once the cause is mended: unsnag retry {}\n", one_line(&record.name_any()));
@@ -127,8 +137,10 @@ pub fn record(record: &Remediation) -> String {
 }
 
 fn plan(plan: &Plan) -> String {
-    let undo = if plan.reversible { "it can be undone" } else { "what it evicts, replaces or deletes cannot be brought back" };
-    let mut text = format!("  {} ({}); {undo}\n", paint(BOLD, &format!("Plan: {}", plan.action)), one_line(&plan.digest));
+    let undo =
+        if plan.reversible { "it can be undone" } else { "what it evicts, replaces or deletes cannot be brought back" };
+    let mut text =
+        format!("  {} ({}); {undo}\n", paint(BOLD, &format!("Plan: {}", plan.action)), one_line(&plan.digest));
     for step in &plan.steps {
         let counted = step.done.zip(step.total).filter(|_| step.state != StepState::Done);
         let counted = counted.map_or(String::new(), |(done, total)| format!(" ({done} of {total})"));

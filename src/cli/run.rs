@@ -54,7 +54,11 @@ fn address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
 
 fn label(text: &str) -> Result<String, &'static str> {
     let is_plain = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) && text.trim_matches('-') == text;
-    if is_plain && (1..=63).contains(&text.len()) { Ok(text.to_owned()) } else { Err("expected up to 63 lower-case letters, digits and hyphens") }
+    if is_plain && (1..=63).contains(&text.len()) {
+        Ok(text.to_owned())
+    } else {
+        Err("expected up to 63 lower-case letters, digits and hyphens")
+    }
 }
 
 pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
@@ -71,7 +75,11 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         None => home.connection.clone(),
     };
     let listener = match args.listen {
-        Some(address) => Some(tokio::net::TcpListener::bind(address).await.map_err(|error| Error::Usage(format!("cannot listen on {address}: {error}")))?),
+        Some(address) => Some(
+            tokio::net::TcpListener::bind(address)
+                .await
+                .map_err(|error| Error::Usage(format!("cannot listen on {address}: {error}")))?,
+        ),
         None => None,
     };
     let settings = operator::Settings {

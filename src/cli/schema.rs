@@ -20,7 +20,10 @@ pub fn check(schema: &Value, value: &Value, path: &str, faults: &mut Vec<String>
         return fault(format!("must be of type {expected}, not {found}"));
     }
     if let Some(allowed) = schema["enum"].as_array().filter(|allowed| !allowed.contains(value)) {
-        fault(format!("{value} is not one of {}", allowed.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")));
+        fault(format!(
+            "{value} is not one of {}",
+            allowed.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")
+        ));
     }
     let (measure, bounds, unit) = match value {
         Value::Array(items) => (Some(items.len() as f64), ["minItems", "maxItems"], " items"),
@@ -73,7 +76,8 @@ fn check_fields(schema: &Value, fields: &serde_json::Map<String, Value>, path: &
             Some(_) if value.is_null() => {}
             Some(field) => check(field, value, &format!("{path}.{name}"), faults),
             None => {
-                let known: Vec<_> = schema["properties"].as_object().into_iter().flat_map(|it| it.keys()).map(String::as_str).collect();
+                let known: Vec<_> =
+                    schema["properties"].as_object().into_iter().flat_map(|it| it.keys()).map(String::as_str).collect();
                 faults.push(format!("{path}.{name}: unknown field; the fields here are {}", known.join(", ")));
             }
         }

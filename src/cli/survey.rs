@@ -44,13 +44,23 @@ impl FromStr for Only {
         let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name.to_owned())));
         let kind = kind.to_lowercase();
         let (word, group) = kind.split_once('.').unwrap_or((&kind, ""));
-        let short = [("ds", "daemonset"), ("deploy", "deployment"), ("cb", "clusterbootstrap"), ("crp", "clusterresourceplacement")];
+        let short = [
+            ("ds", "daemonset"),
+            ("deploy", "deployment"),
+            ("cb", "clusterbootstrap"),
+            ("crp", "clusterresourceplacement"),
+        ];
         let word = short.iter().find(|(short, _)| *short == word).map_or(word, |(_, long)| long);
-        let targets: BTreeSet<_> = runbooks::ALL.iter().flat_map(|runbook| runbook.watches).map(|watch| watch.target).collect();
-        let is_meant = |it: &&Kind| (it.name.eq_ignore_ascii_case(word) || it.plural == word) && it.group.starts_with(group);
+        let targets: BTreeSet<_> =
+            runbooks::ALL.iter().flat_map(|runbook| runbook.watches).map(|watch| watch.target).collect();
+        let is_meant =
+            |it: &&Kind| (it.name.eq_ignore_ascii_case(word) || it.plural == word) && it.group.starts_with(group);
         let kinds: Vec<_> = targets.iter().copied().filter(is_meant).collect();
         if kinds.is_empty() {
-            return Err(format!("unsnag diagnoses {}", targets.iter().map(|it| it.qualified()).collect::<Vec<_>>().join(", ")));
+            return Err(format!(
+                "unsnag diagnoses {}",
+                targets.iter().map(|it| it.qualified()).collect::<Vec<_>>().join(", ")
+            ));
         }
         Ok(Self { text: text.to_owned(), kinds, name })
     }
@@ -87,28 +97,43 @@ impl Report {
 
     /// A target that was asked for by name and is not there must not pass for healthy.
     pub fn note_if_absent(&mut self, selection: &Selection) {
-        if let Some(only) = selection.only.as_ref().filter(|only| only.name.is_some() && self.seen == 0 && self.unread.is_empty()) {
-            self.unread.push(Unread { what: only.text.clone(), why: "not found; check its name and namespace".to_owned() });
+        if let Some(only) =
+            selection.only.as_ref().filter(|only| only.name.is_some() && self.seen == 0 && self.unread.is_empty())
+        {
+            self.unread
+                .push(Unread { what: only.text.clone(), why: "not found; check its name and namespace".to_owned() });
         }
     }
 }
 
 /// One context that cannot be reached does not stop the others.
-pub async fn of_clusters(clusters: &Clusters, selection: &Selection, now: Timestamp, recorder: Option<Rc<Recorder>>) -> Report {
+pub async fn of_clusters(
+    clusters: &Clusters,
+    selection: &Selection,
+    now: Timestamp,
+    recorder: Option<Rc<Recorder>>,
+) -> Report {
     let pool = Rc::new(Pool::default());
-    let contexts: Vec<_> = if clusters.contexts.is_empty() { vec![None] } else { clusters.contexts.iter().map(Some).collect() };
+    let contexts: Vec<_> =
+        if clusters.contexts.is_empty() { vec![None] } else { clusters.contexts.iter().map(Some).collect() };
     let of_context = async |context: Option<&String>| {
-        let unreachable = |name: &str, why: String| Report { unread: vec![Unread { what: format!("the cluster {name}").trim().to_owned(), why }], ..Report::default() };
+        let unreachable = |name: &str, why: String| Report {
+            unread: vec![Unread { what: format!("the cluster {name}").trim().to_owned(), why }],
+            ..Report::default()
+        };
         let cluster = match clusters.open(context).await {
             Ok(cluster) => cluster,
             Err(error) => return unreachable(context.map_or("", String::as_str), error.to_string()),
         };
-        if let Err(error) = cluster.connection.with_deadline(std::time::Duration::from_secs(10)).get_path("/version").await {
+        if let Err(error) =
+            cluster.connection.with_deadline(std::time::Duration::from_secs(10)).get_path("/version").await
+        {
             return unreachable(&cluster.name, error.to_string());
         }
         let reader = Reader::live(&cluster.name, cluster.connection, pool.clone());
         let reader = recorder.clone().into_iter().fold(reader, Reader::recording);
-        let namespace = if selection.all_namespaces { "" } else { selection.namespace.as_ref().unwrap_or(&cluster.namespace) };
+        let namespace =
+            if selection.all_namespaces { "" } else { selection.namespace.as_ref().unwrap_or(&cluster.namespace) };
         survey(&reader, selection.only.as_ref(), namespace, now).await
     };
     let mut report = Report::default();
@@ -130,7 +155,8 @@ pub async fn survey(reader: &Reader, only: Option<&Only>, namespace: &str, now: 
     let mut scanned = BTreeSet::new();
     for watch in runbooks::ALL.iter().flat_map(|runbook| runbook.watches) {
         if only.is_none_or(|only| only.kinds.contains(&watch.target)) && scanned.insert(watch.id()) {
-            report.seen += scan(reader, watch, namespace, only.and_then(|only| only.name.as_deref()), now, &mut suspects).await;
+            report.seen +=
+                scan(reader, watch, namespace, only.and_then(|only| only.name.as_deref()), now, &mut suspects).await;
         }
     }
     let mut unread = reader.take_unread();
@@ -139,13 +165,24 @@ pub async fn survey(reader: &Reader, only: Option<&Only>, namespace: &str, now: 
         report.findings.extend(finding);
         unread.extend(gaps);
     }
-    let place = if reader.cluster() == crate::cluster::dump::FILES { String::new() } else { format!(" in {}", reader.cluster()) };
+    let place = if reader.cluster() == crate::cluster::dump::FILES {
+        String::new()
+    } else {
+        format!(" in {}", reader.cluster())
+    };
     report.unread = unread.into_iter().map(|it| Unread { what: it.what + &place, ..it }).collect();
     report
 }
 
 /// Returns how many targets it saw.
-async fn scan(reader: &Reader, watch: &Watch, namespace: &str, name: Option<&str>, now: Timestamp, suspects: &mut BTreeSet<Suspect>) -> usize {
+async fn scan(
+    reader: &Reader,
+    watch: &Watch,
+    namespace: &str,
+    name: Option<&str>,
+    now: Timestamp,
+    suspects: &mut BTreeSet<Suspect>,
+) -> usize {
     let mut seen = 0;
     let mut sight = |json: &str| {
         let meta = decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata).unwrap_or_default();
@@ -153,7 +190,8 @@ async fn scan(reader: &Reader, watch: &Watch, namespace: &str, name: Option<&str
             return;
         }
         seen += usize::from(watch.kind == watch.target);
-        let suspicions = (watch.sight)(json).inspect_err(|why| reader.note_unread(&format!("{} {}", watch.kind.name, meta.path()), why));
+        let suspicions = (watch.sight)(json)
+            .inspect_err(|why| reader.note_unread(&format!("{} {}", watch.kind.name, meta.path()), why));
         let is_due = |onset| !matches!(onset, Onset::At(onset) if onset > now);
         for suspicion in suspicions.into_iter().flatten().filter(|it| is_due(it.onset)) {
             suspects.insert((watch.target, meta.namespace.clone(), meta.name.clone(), suspicion.problem));
@@ -170,8 +208,13 @@ async fn scan(reader: &Reader, watch: &Watch, namespace: &str, name: Option<&str
     seen
 }
 
-async fn examine(reader: Reader, (kind, namespace, name, problem): Suspect, now: Timestamp) -> (Option<Finding>, BTreeSet<Unread>) {
-    let inquiry = Inquiry { kind, namespace, name, depth: Depth::Diagnose, action: None, journal: Journal::default(), now };
+async fn examine(
+    reader: Reader,
+    (kind, namespace, name, problem): Suspect,
+    now: Timestamp,
+) -> (Option<Finding>, BTreeSet<Unread>) {
+    let inquiry =
+        Inquiry { kind, namespace, name, depth: Depth::Diagnose, action: None, journal: Journal::default(), now };
     let case = (runbooks::of(problem).gather)(&reader, &inquiry).await.unwrap_or_else(|error| {
         reader.note_unread(&format!("the evidence on {} {}", kind.name, inquiry.name), &error);
         None

@@ -14,8 +14,19 @@ use crate::{
 };
 
 const METADATA: [&str; 13] = [
-    "name", "generateName", "namespace", "labels", "annotations", "uid", "resourceVersion", "generation", "creationTimestamp",
-    "managedFields", "ownerReferences", "finalizers", "deletionTimestamp",
+    "name",
+    "generateName",
+    "namespace",
+    "labels",
+    "annotations",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "managedFields",
+    "ownerReferences",
+    "finalizers",
+    "deletionTimestamp",
 ];
 
 #[derive(clap::Args)]
@@ -45,14 +56,19 @@ pub fn run(args: &Args) -> Outcome {
         return Err(Error::Usage("the files hold no RemediationPolicy".to_owned()));
     }
     print(&lines.iter().map(|line| one_line(line) + "\n").collect::<String>())?;
-    print(&format!("{valid} valid {}, {}.\n", if valid == 1 { "policy" } else { "policies" }, crate::text::count(lines.len(), "fault")))?;
+    print(&format!(
+        "{valid} valid {}, {}.\n",
+        if valid == 1 { "policy" } else { "policies" },
+        crate::text::count(lines.len(), "fault")
+    ))?;
     Ok(ExitCode::from(u8::from(!lines.is_empty())))
 }
 
 /// A misspelt kind or group must not pass for some other object.
 fn is_meant_as_policy(object: &Value) -> bool {
     let text = |field: &str| object[field].as_str().unwrap_or_default();
-    (text("apiVersion").starts_with("unsnag") && text("kind") != RECORDS.name) || text("kind").eq_ignore_ascii_case(POLICIES.name)
+    (text("apiVersion").starts_with("unsnag") && text("kind") != RECORDS.name)
+        || text("kind").eq_ignore_ascii_case(POLICIES.name)
 }
 
 fn faults(schema: &Value, mut object: Value) -> Vec<String> {
@@ -61,10 +77,20 @@ fn faults(schema: &Value, mut object: Value) -> Vec<String> {
         faults.extend((object[field] != expected).then(|| format!("{field}: must be {expected}")));
     }
     let unknown = |value: &Value, known: &[&str]| -> Vec<String> {
-        value.as_object().into_iter().flat_map(|it| it.keys()).filter(|key| !known.contains(&key.as_str())).cloned().collect()
+        value
+            .as_object()
+            .into_iter()
+            .flat_map(|it| it.keys())
+            .filter(|key| !known.contains(&key.as_str()))
+            .cloned()
+            .collect()
     };
     let metadata = &object["metadata"];
-    faults.extend(unknown(&object, &["apiVersion", "kind", "metadata", "spec", "status"]).iter().map(|it| format!("{it}: unknown field")));
+    faults.extend(
+        unknown(&object, &["apiVersion", "kind", "metadata", "spec", "status"])
+            .iter()
+            .map(|it| format!("{it}: unknown field")),
+    );
     faults.extend(unknown(metadata, &METADATA).iter().map(|it| format!("metadata.{it}: unknown field")));
     let name = json!({"type": "string", "maxLength": 253, "pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"});
     schema::check(&name, &metadata["name"], "metadata.name", &mut faults);
@@ -77,10 +103,19 @@ fn faults(schema: &Value, mut object: Value) -> Vec<String> {
     if faults.is_empty() {
         drop_nulls(&mut object);
         let broken = kube::core::cel::Validator::new().validate_with_defaults(schema, &object, None).err();
-        faults.extend(broken.into_iter().flat_map(|errors| errors.into_vec()).map(|it| format!("{}: {}", it.field_path, it.message)));
+        faults.extend(
+            broken
+                .into_iter()
+                .flat_map(|errors| errors.into_vec())
+                .map(|it| format!("{}: {}", it.field_path, it.message)),
+        );
         let spec = serde_json::from_value::<PolicySpec>(object["spec"].take()).ok();
         let zone = spec.as_ref().and_then(|spec| unknown_zone(&spec.windows));
-        faults.extend(zone.map(|zone| format!("spec.windows: the time zone {zone:?} is unknown; use a name such as Europe/Berlin")));
+        faults.extend(
+            zone.map(|zone| {
+                format!("spec.windows: the time zone {zone:?} is unknown; use a name such as Europe/Berlin")
+            }),
+        );
     }
     faults
 }

@@ -109,14 +109,19 @@ impl Dump {
         let Some(&kind) = known else { return };
         if kind.name == "Secret" {
             // A key with no value is an empty key, and that is not the same as none.
-            let values = object.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
+            let values =
+                object.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
             values.filter(|value| value.is_null()).for_each(|value| *value = "".into());
         }
         drop_nulls(&mut object);
         self.newest = self.newest.max(newest_time(&object));
         let meta = &object["metadata"];
         let labels = meta["labels"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value)));
-        let fields = [(NAMESPACE, &meta["namespace"]), ("type", &object["type"]), ("spec.nodeName", &object["spec"]["nodeName"])];
+        let fields = [
+            (NAMESPACE, &meta["namespace"]),
+            ("type", &object["type"]),
+            ("spec.nodeName", &object["spec"]["nodeName"]),
+        ];
         let fields = fields.into_iter().filter(|field| field.1.is_string());
         let tags: Labels = labels.chain(fields.map(|(field, value)| (format!(".{field}"), text(value)))).collect();
 
@@ -170,13 +175,25 @@ impl Dump {
         }))
     }
 
-    pub fn get(&self, cluster: &str, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<String>, ReadError> {
+    pub fn get(
+        &self,
+        cluster: &str,
+        kind: &'static Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<String>, ReadError> {
         let Some(table) = self.table(cluster, kind, namespace)? else { return Ok(None) };
         let position = table.by_name.get(&(namespace.to_owned(), name.to_owned()));
         Ok(position.and_then(|position| table.entries.get(*position)).map(|entry| entry.json.clone()))
     }
 
-    pub fn list(&self, cluster: &str, kind: &'static Kind, query: &Query, each: &mut dyn FnMut(&str)) -> Result<(), ReadError> {
+    pub fn list(
+        &self,
+        cluster: &str,
+        kind: &'static Kind,
+        query: &Query,
+        each: &mut dyn FnMut(&str),
+    ) -> Result<(), ReadError> {
         let Some(table) = self.table(cluster, kind, &query.namespace)? else { return Ok(()) };
         let mut wanted = query.labels.clone();
         let namespace = Some((NAMESPACE, query.namespace.clone())).filter(|_| !query.namespace.is_empty());
@@ -244,7 +261,8 @@ impl Recorder {
 
     pub fn finish(&self, time: Timestamp, clusters: &[String], unread: &[Unread]) -> Value {
         let failures = self.failures.take().into_iter();
-        let failures: Vec<_> = failures.map(|((cluster, request), error)| Failure { cluster, request, error }).collect();
+        let failures: Vec<_> =
+            failures.map(|((cluster, request), error)| Failure { cluster, request, error }).collect();
         let items = self.objects.take().into_iter();
         json!({
             "apiVersion": API_VERSION,

@@ -64,7 +64,8 @@ impl Pool {
 
     pub fn close_idle(&self) {
         let mut entries = self.entries.borrow_mut();
-        let mut open: Vec<_> = entries.values().filter(|entry| entry.state.is_ok()).map(|entry| entry.touched).collect();
+        let mut open: Vec<_> =
+            entries.values().filter(|entry| entry.state.is_ok()).map(|entry| entry.touched).collect();
         open.sort();
         let newest_to_close = open.iter().rev().nth(OPEN_CONNECTIONS).copied();
         entries.retain(|_, entry| match entry.state {

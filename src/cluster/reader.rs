@@ -108,7 +108,12 @@ pub struct Reader {
 
 impl Reader {
     pub fn live(cluster: &str, connection: Connection, pool: Rc<Pool>) -> Self {
-        Self { source: Source::Live { connection, pool }, cluster: cluster.into(), notes: Rc::default(), unread: Rc::default() }
+        Self {
+            source: Source::Live { connection, pool },
+            cluster: cluster.into(),
+            notes: Rc::default(),
+            unread: Rc::default(),
+        }
     }
 
     pub fn of_dump(cluster: &str, dump: Rc<Dump>) -> Self {
@@ -144,7 +149,12 @@ impl Reader {
     }
 
     /// The whole object. It is never recorded.
-    pub async fn get_json(&self, kind: &'static Kind, namespace: &str, name: &str) -> Result<Option<String>, ReadError> {
+    pub async fn get_json(
+        &self,
+        kind: &'static Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<String>, ReadError> {
         let request = format!("get {} {namespace}/{name}", kind.qualified());
         self.replay(&request)?;
         let reply = match &self.source {
@@ -245,7 +255,8 @@ impl Reader {
             Source::Dump(dump) if dump.is_collected(&self.cluster) => Ok(()),
             Source::Dump(_) => Err(ReadError::NotInFiles("unsnag collect".to_owned())),
             Source::Live { .. } => {
-                let attempt = tokio::time::timeout(Duration::from_secs(2), tokio::net::TcpStream::connect((host, port)));
+                let attempt =
+                    tokio::time::timeout(Duration::from_secs(2), tokio::net::TcpStream::connect((host, port)));
                 let answer = attempt.await.ok().and_then(Result::ok).map(drop);
                 self.record(&request, answer.ok_or_else(|| ReadError::Unavailable("no answer".to_owned())))
             }

@@ -67,7 +67,8 @@ pub struct Governor<'a> {
 
 impl<'a> Governor<'a> {
     pub fn among(candidates: &[Candidate<'a>], target: &Meta, namespace: Option<&Meta>) -> Option<Self> {
-        let admits = |it: &&Candidate| it.policy.spec.scope.as_ref().is_none_or(|it| it.admits_labels(target, namespace));
+        let admits =
+            |it: &&Candidate| it.policy.spec.scope.as_ref().is_none_or(|it| it.admits_labels(target, namespace));
         let mut matching = candidates.iter().filter(admits);
         let Candidate { policy, rule } = *matching.next()?;
         Some(Self {
@@ -102,7 +103,8 @@ impl<'a> Governor<'a> {
     }
 
     pub fn outside_window(&self, now: Timestamp) -> Option<Hold> {
-        let next = self.next_window_change(now).map_or("the policy's windows are mended".to_owned(), |at| at.to_string());
+        let next =
+            self.next_window_change(now).map_or("the policy's windows are mended".to_owned(), |at| at.to_string());
         let message = format!("outside the policy's windows until {next}");
         (!window::is_open(&self.spec.windows, now)).then(|| Hold::new(HoldReason::OutsideWindow, message))
     }
@@ -154,10 +156,18 @@ mod tests {
             ("{namespaceSelector: {matchLabels: {team: web}}}", agent, false),
             ("{names: ['*']}", "{name: cluster-scoped}", true),
             ("{namespaces: ['*']}", "{name: cluster-scoped}", false),
-            ("{namespaceSelector: {matchExpressions: [{key: a, operator: DoesNotExist}]}}", "{name: cluster-scoped}", false),
+            (
+                "{namespaceSelector: {matchExpressions: [{key: a, operator: DoesNotExist}]}}",
+                "{name: cluster-scoped}",
+                false,
+            ),
         ] {
             let namespace = (target == agent).then_some("{labels: {team: platform}}");
-            assert_eq!(governor_of(&[("p", &format!("match: {scope}"))], target, namespace).is_some(), matches, "{scope}");
+            assert_eq!(
+                governor_of(&[("p", &format!("match: {scope}"))], target, namespace).is_some(),
+                matches,
+                "{scope}"
+            );
         }
     }
 }

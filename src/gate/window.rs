@@ -30,7 +30,8 @@ fn zone(window: &Window) -> Option<TimeZone> {
 
 /// From yesterday's to next week's.
 fn openings(window: &Window, now: Timestamp) -> Vec<Range<Timestamp>> {
-    let (Some(zone), Ok(start), Ok(end)) = (zone(window), window.start.parse::<Time>(), window.end.parse::<Time>()) else {
+    let (Some(zone), Ok(start), Ok(end)) = (zone(window), window.start.parse::<Time>(), window.end.parse::<Time>())
+    else {
         return Vec::new();
     };
     let today = zone.to_datetime(now).date();

@@ -1,11 +1,6 @@
 //! What follows from policies and records as a whole: which watches run, each policy's status, gauges and pruning.
 
-use std::{
-    collections::HashMap,
-    rc::Rc,
-    sync::atomic::Ordering,
-    time::Duration,
-};
+use std::{collections::HashMap, rc::Rc, sync::atomic::Ordering, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -47,8 +42,13 @@ struct Chores<'a> {
 
 /// Returns only if a watch crashes.
 pub async fn run(operator: &Rc<Operator>, tasks: &mut JoinSet<()>) {
-    let mut chores =
-        Chores { operator, watches: HashMap::new(), reported: HashMap::new(), reviewed: Instant::now(), review_gap: FIRST_REVIEW };
+    let mut chores = Chores {
+        operator,
+        watches: HashMap::new(),
+        reported: HashMap::new(),
+        reviewed: Instant::now(),
+        review_gap: FIRST_REVIEW,
+    };
     loop {
         chores.match_watches(tasks);
         if operator.warming_up.get() == 0 {
@@ -82,7 +82,8 @@ impl Chores<'_> {
             for namespace in operator.namespaces_for(watch.kind) {
                 let id = (watch.id(), namespace.clone());
                 let running = unwanted.remove(&id);
-                let start = || (watch, tasks.spawn_local(watches::targets(watches::WarmUp::begin(operator), watch, namespace)));
+                let start =
+                    || (watch, tasks.spawn_local(watches::targets(watches::WarmUp::begin(operator), watch, namespace)));
                 self.watches.entry(id).or_insert_with(|| running.unwrap_or_else(start));
             }
         }
@@ -108,7 +109,8 @@ impl Chores<'_> {
         }
 
         let settings = &operator.settings;
-        let prunable = operator.ledger.borrow().prunable(settings.keep_closed_for.0, settings.keep_closed, Timestamp::now());
+        let prunable =
+            operator.ledger.borrow().prunable(settings.keep_closed_for.0, settings.keep_closed, Timestamp::now());
         for (name, uid) in prunable.into_iter().take(PRUNED_AT_ONCE) {
             let delete = Write::new(&RECORDS, "", &name, Verb::Delete { uid, resource_version: None });
             match operator.door.send(&settings.home, &delete).await {
@@ -132,7 +134,8 @@ impl Chores<'_> {
         };
         let is_due = self.reviewed.elapsed() >= self.review_gap;
         let is_new = |need: Need| !operator.access.borrow().is_known(need);
-        let asked: Vec<_> = wanted.iter().copied().filter(|need| is_new(*need) || (is_due && in_question(*need))).collect();
+        let asked: Vec<_> =
+            wanted.iter().copied().filter(|need| is_new(*need) || (is_due && in_question(*need))).collect();
         for need in &asked {
             let lack = operator.review(*need).await?;
             if operator.access.borrow_mut().answer(*need, lack) {
@@ -154,7 +157,9 @@ impl Chores<'_> {
         let access = self.operator.access.borrow();
         let lacks = needs(policy).into_iter().filter_map(|need| Some((need.1.is_none(), access.lack(need)?)));
         // A missing CRD explains the rest, and the cure for an action covers its diagnosis too.
-        let lack = lacks.min_by_key(|(diagnosis, lack)| (lack.reason != "MissingCRD", *diagnosis)).map(|(_, lack)| lack.clone());
+        let lack = lacks
+            .min_by_key(|(diagnosis, lack)| (lack.reason != "MissingCRD", *diagnosis))
+            .map(|(_, lack)| lack.clone());
         let failed = self.operator.ledger.borrow().failed_under(&policy.name_any());
         let earlier = policy.metadata.uid.as_ref().and_then(|uid| self.reported.get(uid)).or(policy.status.as_ref());
         policy_status(policy, earlier, lack, failed, Timestamp::now())
@@ -197,7 +202,9 @@ fn policy_status(
     };
     let zone = unknown_zone(&policy.spec.windows).map(|zone| Lack {
         reason: "UnknownTimeZone",
-        message: format!("the time zone {zone:?} is unknown, so its window never opens; use a name such as Europe/Berlin"),
+        message: format!(
+            "the time zone {zone:?} is unknown, so its window never opens; use a name such as Europe/Berlin"
+        ),
     });
     let mut conditions = match zone.or(lack) {
         None => vec![condition("Ready", true, "Ready", "The policy can do its job")],
@@ -207,7 +214,8 @@ fn policy_status(
     };
     let limit = policy.spec.limits.max_failed;
     conditions.push(if failed >= limit as usize {
-        let message = format!("No repair starts: Failed records have reached limits.maxFailed ({limit}). Mend or retry one");
+        let message =
+            format!("No repair starts: Failed records have reached limits.maxFailed ({limit}). Mend or retry one");
         condition("Halted", true, "TooManyFailures", &message)
     } else {
         condition("Halted", false, "WithinLimits", "Fewer records are Failed than limits.maxFailed")
@@ -227,7 +235,12 @@ mod tests {
             ("mode: Observe", None, 1, "Ready=True Halted=False"),
             ("mode: Observe", None, 2, "Ready=True Halted=True"),
             ("mode: Observe", lack(), 0, "Ready=False Stalled=True Halted=False"),
-            ("windows: [{start: '01:00', end: '02:00', timeZone: Berlin}]", None, 0, "Ready=False Stalled=True Halted=False"),
+            (
+                "windows: [{start: '01:00', end: '02:00', timeZone: Berlin}]",
+                None,
+                0,
+                "Ready=False Stalled=True Halted=False",
+            ),
         ] {
             let policy = policy("p", spec);
             let status = policy_status(&policy, None, lack.clone(), failed, time("10:00:00"));

@@ -85,7 +85,8 @@ impl Election {
         self.guarded.fence.set(Fence::Until(Instant::now()));
         if let Ok(Some(lease)) = self.read().await
             && lease.spec.holder_identity == self.holder
-            && let Err(error) = Door::default().send(&self.home, &Write::patch(&lease, json!({"spec": {"holderIdentity": ""}}))).await
+            && let Err(error) =
+                Door::default().send(&self.home, &Write::patch(&lease, json!({"spec": {"holderIdentity": ""}}))).await
         {
             warn!(%error, "cannot give up the Lease");
         }
@@ -102,7 +103,11 @@ impl Election {
         let since = unchanged.map_or_else(Instant::now, |(_, since)| since);
         self.seen.replace(Some((lease.clone(), since)));
         let holder = &lease.spec.holder_identity;
-        if holder.is_empty() || *holder == self.holder || since.elapsed() >= TERM { self.take(Some(&lease)).await } else { Ok(false) }
+        if holder.is_empty() || *holder == self.holder || since.elapsed() >= TERM {
+            self.take(Some(&lease)).await
+        } else {
+            Ok(false)
+        }
     }
 
     async fn take(&self, lease: Option<&Lease>) -> Result<bool, ApiError> {

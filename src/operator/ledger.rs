@@ -123,7 +123,11 @@ impl Ledger {
         Some(Line {
             key: Key { problem, kind, namespace: target.namespace.clone(), name: target.name.clone() },
             uid: record.uid()?,
-            origin: if *record.labels().get(INSTALL_LABEL)? == self.install { Origin::Ours } else { Origin::OtherInstall },
+            origin: if *record.labels().get(INSTALL_LABEL)? == self.install {
+                Origin::Ours
+            } else {
+                Origin::OtherInstall
+            },
             phase: status.phase,
             hold: status.reason.parse().ok(),
             closed_at: status.closed_at,
@@ -146,7 +150,8 @@ impl Ledger {
             return Vec::new();
         }
         let first = |reason| {
-            self.open_lines().find(|line| line.policy == before.policy && line.hold == Some(reason) && line.uid != before.uid)
+            self.open_lines()
+                .find(|line| line.policy == before.policy && line.hold == Some(reason) && line.uid != before.uid)
         };
         [HoldReason::Busy, HoldReason::Halted].into_iter().filter_map(first).map(|line| line.key.clone()).collect()
     }
@@ -190,7 +195,10 @@ impl Ledger {
     /// Whether a record must not open: its target is under repair, or another install has the problem in hand.
     pub fn is_taken(&self, key: &Key, target_uid: &str) -> bool {
         self.rival("", target_uid).is_some()
-            || self.lines.values().any(|line| line.closed_at.is_none() && line.key == *key && line.target_uid == target_uid)
+            || self
+                .lines
+                .values()
+                .any(|line| line.closed_at.is_none() && line.key == *key && line.target_uid == target_uid)
     }
 
     fn rival(&self, own_name: &str, target_uid: &str) -> Option<&String> {
@@ -231,9 +239,15 @@ impl Ledger {
         let ours = self.lines.iter().filter(|(_, line)| line.origin != Origin::OtherInstall);
         let mut closed: Vec<_> = ours.filter_map(|(name, line)| Some((line.closed_at?, name, line))).collect();
         closed.sort_by_key(|(closed_at, ..)| std::cmp::Reverse(*closed_at));
-        let surplus = closed.into_iter().enumerate().filter(|(rank, (at, ..))| *rank >= keep || now.duration_since(*at) > keep_for);
+        let surplus = closed
+            .into_iter()
+            .enumerate()
+            .filter(|(rank, (at, ..))| *rank >= keep || now.duration_since(*at) > keep_for);
         let uncounted = |line: &Line| line.starts.iter().all(|(start, _)| now.duration_since(*start) >= BUDGET_MEMORY);
-        surplus.filter(|(_, (.., line))| uncounted(line)).map(|(_, (_, name, line))| (name.clone(), line.uid.clone())).collect()
+        surplus
+            .filter(|(_, (.., line))| uncounted(line))
+            .map(|(_, (_, name, line))| (name.clone(), line.uid.clone()))
+            .collect()
     }
 }
 
@@ -250,14 +264,19 @@ mod tests {
     }
 
     fn attempt(day: u8) -> String {
-        format!("attempts: [{{number: 1, action: ReplacePods, policy: p, subject: s, startedAt: '2026-01-0{day}T09:30:00Z'}}]")
+        format!(
+            "attempts: [{{number: 1, action: ReplacePods, policy: p, subject: s, startedAt: '2026-01-0{day}T09:30:00Z'}}]"
+        )
     }
 
     #[test]
     fn a_place_is_taken_before_its_write_lands_and_a_late_event_does_not_free_it() {
         let mut ledger = ledger(&[("a", "phase: Waiting"), ("b", "phase: Waiting")]);
         ledger.reserve("a", "p");
-        assert_eq!(ledger.load("b", "p", time("10:00:00")), Load { running: 1, started_this_hour: 1, ..Load::default() });
+        assert_eq!(
+            ledger.load("b", "p", time("10:00:00")),
+            Load { running: 1, started_this_hour: 1, ..Load::default() }
+        );
         let mut saved = record("a", "phase: Running");
         saved.metadata.resource_version = Some("9".into());
         ledger.learn(&saved);

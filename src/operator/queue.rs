@@ -65,7 +65,8 @@ impl Handle {
 
     fn wake_in(&self, key: Key, delay: Duration) {
         // The receiver is gone only when the operator is stopping.
-        let _ = self.0.unbounded_send(ScheduleRequest { message: key, run_at: Instant::now() + delay.min(LONGEST_SLEEP) });
+        let _ =
+            self.0.unbounded_send(ScheduleRequest { message: key, run_at: Instant::now() + delay.min(LONGEST_SLEEP) });
     }
 }
 

@@ -91,7 +91,8 @@ pub async fn pass(operator: &Operator, key: &Key) -> Report {
     }
     operator.publish(pass.events).await;
     let ledger = operator.ledger.borrow();
-    let is_running = ledger.open_record(key).and_then(|(name, _)| ledger.get(&name)).is_some_and(|it| it.phase == Phase::Running);
+    let is_running =
+        ledger.open_record(key).and_then(|(name, _)| ledger.get(&name)).is_some_and(|it| it.phase == Phase::Running);
     Report { rest, retry: if is_running { Poll::Active } else { Poll::Idle }, changed: pass.changed }
 }
 
@@ -142,13 +143,20 @@ impl Pass<'_> {
         // A record with no status has never been diagnosed, whoever made it, so it too waits for the clock.
         if record.as_ref().is_none_or(|record| record.status.is_none()) {
             if let Undo::Write(write) = facts.case.undo(&operator.identity, &mut self.scratch) {
-                return self.send(&facts.reader, &write).await.map_or_else(|error| failed(&write, error), |()| Ok(None));
+                return self
+                    .send(&facts.reader, &write)
+                    .await
+                    .map_or_else(|error| failed(&write, error), |()| Ok(None));
             }
             operator.suspects.borrow_mut().found_clean(key);
             match (self.not_yet(facts.case.as_ref(), governor.as_ref()), &mut record) {
                 (Some(rest), None) => return Ok(Some(rest)),
-                (Some(_), Some(record)) if governor.is_none() || facts.case.diagnose(Timestamp::now()) == Verdict::Healthy => {
-                    return self.close(record, Phase::Dropped, "NotDiagnosed", "the operator did not find this problem").await;
+                (Some(_), Some(record))
+                    if governor.is_none() || facts.case.diagnose(Timestamp::now()) == Verdict::Healthy =>
+                {
+                    return self
+                        .close(record, Phase::Dropped, "NotDiagnosed", "the operator did not find this problem")
+                        .await;
                 }
                 (Some(rest), Some(_)) => return Ok(Some(rest)),
                 (None, _) => {}
@@ -184,7 +192,11 @@ impl Pass<'_> {
         due.is_none_or(|due| due > now).then(|| Poll::Idle.until(due))
     }
 
-    async fn gather(&self, candidates: &[Candidate<'_>], record: Option<&Remediation>) -> Result<Option<Facts>, ReadError> {
+    async fn gather(
+        &self,
+        candidates: &[Candidate<'_>],
+        record: Option<&Remediation>,
+    ) -> Result<Option<Facts>, ReadError> {
         let (operator, key) = (self.operator, self.key);
         let status = record.and_then(|record| record.status.as_ref());
         let run = status.and_then(|status| status.run.as_ref());
@@ -198,7 +210,12 @@ impl Pass<'_> {
             kind: key.kind,
             namespace: key.namespace.clone(),
             name: key.name.clone(),
-            depth: candidates.iter().map(depth_for).chain(must_tidy.then_some(Depth::Repair)).max().unwrap_or(Depth::Diagnose),
+            depth: candidates
+                .iter()
+                .map(depth_for)
+                .chain(must_tidy.then_some(Depth::Repair))
+                .max()
+                .unwrap_or(Depth::Diagnose),
             action: run.and(status).and_then(|status| status.plan.as_ref()).map(|plan| plan.action),
             journal: run.map_or(&self.scratch, |run| &run.journal).clone(),
             now: Timestamp::now(),
@@ -211,7 +228,9 @@ impl Pass<'_> {
             }
         };
         match tokio::try_join!((runbooks::of(key.problem).gather)(&reader, &inquiry), namespace) {
-            Ok((case, namespace)) => Ok(case.map(|case| Facts { reader, case, namespace: namespace.map(|it| it.metadata) })),
+            Ok((case, namespace)) => {
+                Ok(case.map(|case| Facts { reader, case, namespace: namespace.map(|it| it.metadata) }))
+            }
             Err(ReadError::NotServed(kind)) if kind == key.kind.qualified() => Ok(None),
             Err(error) => Err(error),
         }
@@ -235,7 +254,8 @@ impl Pass<'_> {
     /// Takes steps for as long as the facts in hand stay true, which is until something other than a dry run is sent.
     async fn act(&mut self, mut record: Remediation, facts: &mut Facts, governor: Option<&Governor<'_>>) -> Round {
         let operator = self.operator;
-        let unchecked: Vec<_> = facts.reader.take_unread().into_iter().map(|it| format!("{}: {}", it.what, it.why)).collect();
+        let unchecked: Vec<_> =
+            facts.reader.take_unread().into_iter().map(|it| format!("{}: {}", it.what, it.why)).collect();
         let mut policies_confirmed = false;
         loop {
             let now = Timestamp::now();
@@ -280,7 +300,13 @@ impl Pass<'_> {
     }
 
     /// A write that surely did not happen must not stand in the record as a step that was taken.
-    async fn take_back(&mut self, mut record: Remediation, before: RecordStatus, write: &Write, error: ApiError) -> Round {
+    async fn take_back(
+        &mut self,
+        mut record: Remediation,
+        before: RecordStatus,
+        write: &Write,
+        error: ApiError,
+    ) -> Round {
         let mut status = record.status.clone().unwrap_or_default();
         let need = (self.key.problem, status.plan.as_ref().map(|plan| plan.action));
         let refusal = match &error {
@@ -288,9 +314,13 @@ impl Pass<'_> {
                 self.operator.doubt_access();
                 Some((HoldReason::MissingPermission, format!("{why}: {}", access::cure(need))))
             }
-            ApiError::Forbidden(why) => Some((HoldReason::MissingPermission, format!("in the workload cluster, {why}"))),
+            ApiError::Forbidden(why) => {
+                Some((HoldReason::MissingPermission, format!("in the workload cluster, {why}")))
+            }
             ApiError::Refused(why) => Some((HoldReason::Unsafe, format!("the request to {write} was refused: {why}"))),
-            ApiError::Throttled(why) if matches!(write.verb, Verb::Evict { .. }) && why.contains("disruption budget") => {
+            ApiError::Throttled(why)
+                if matches!(write.verb, Verb::Evict { .. }) && why.contains("disruption budget") =>
+            {
                 Some((HoldReason::Unsafe, format!("the request to {write} was refused: {why}")))
             }
             _ => None,
@@ -308,7 +338,11 @@ impl Pass<'_> {
 
     async fn read_policies(&self) -> Result<Vec<Rc<RemediationPolicy>>, ApiError> {
         let mut policies = Vec::<Rc<RemediationPolicy>>::new();
-        self.operator.settings.home.list(&POLICIES, &Query::all(), &mut |json| policies.extend(decode(json).map(Rc::new))).await?;
+        self.operator
+            .settings
+            .home
+            .list(&POLICIES, &Query::all(), &mut |json| policies.extend(decode(json).map(Rc::new)))
+            .await?;
         policies.sort_by_key(|policy| policy.name_any());
         Ok(policies)
     }
@@ -318,7 +352,8 @@ impl Pass<'_> {
             Site::Target => Some(self.operator.settings.target.clone()),
             Site::Workload => reader.workload_connection(),
         };
-        let connection = connection.ok_or_else(|| ApiError::Unavailable("no workload cluster is connected".to_owned()))?;
+        let connection =
+            connection.ok_or_else(|| ApiError::Unavailable("no workload cluster is connected".to_owned()))?;
         self.operator.door.send(&connection, write).await?;
         if !matches!(write.verb, Verb::DryRun(_)) {
             self.changed = true;

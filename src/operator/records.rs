@@ -87,10 +87,12 @@ impl Operator {
             "spec": record.spec,
             "status": status,
         });
-        let reply = self.door.send(&self.settings.home, &Write::new(&RECORDS, "", &name, Verb::ReplaceStatus(body))).await?;
+        let reply =
+            self.door.send(&self.settings.home, &Write::new(&RECORDS, "", &name, Verb::ReplaceStatus(body))).await?;
         let before = std::mem::replace(record, self.accept(&reply)?).status;
 
-        let was_over = |number| before.iter().flat_map(|it| &it.attempts).any(|it| it.number == number && it.outcome.is_some());
+        let was_over =
+            |number| before.iter().flat_map(|it| &it.attempts).any(|it| it.number == number && it.outcome.is_some());
         for attempt in status.attempts.iter().filter(|attempt| !was_over(attempt.number)) {
             if let Some(outcome) = attempt.outcome {
                 let (problem, action) = (record.spec.problem.to_string(), attempt.action.to_string());
@@ -119,7 +121,12 @@ impl Operator {
 fn name_stem(key: &Key) -> String {
     let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
     let name: String = key.name.chars().take(40).map(plain).collect();
-    let words = key.problem.to_string().chars().flat_map(|c| c.is_uppercase().then_some('-').into_iter().chain([plain(c)])).collect::<String>();
+    let words = key
+        .problem
+        .to_string()
+        .chars()
+        .flat_map(|c| c.is_uppercase().then_some('-').into_iter().chain([plain(c)]))
+        .collect::<String>();
     let place: String = digest(&[key.kind.name, &key.namespace, &key.name]).chars().take(6).collect();
     format!("{}{words}-{place}-", name.trim_matches('-'))
 }
@@ -167,8 +174,10 @@ fn fit(status: &mut RecordStatus) {
         }
     }
     if (causes.len(), places(&causes)) != (all_causes, all_places) {
-        let (lost_causes, lost_places) = (count(all_causes - causes.len(), "cause"), count(all_places - places(&causes), "name"));
-        status.omitted = Some(format!("{lost_causes} and {lost_places} under where; `unsnag diagnose -o yaml` lists them all"));
+        let (lost_causes, lost_places) =
+            (count(all_causes - causes.len(), "cause"), count(all_places - places(&causes), "name"));
+        status.omitted =
+            Some(format!("{lost_causes} and {lost_places} under where; `unsnag diagnose -o yaml` lists them all"));
     }
     status.causes = causes;
 }
@@ -183,7 +192,8 @@ mod tests {
     fn names_are_readable_and_tell_namespaces_apart() {
         let problem = Problem::OnDeleteRolloutStalled;
         let kind = runbooks::of(problem).watches[0].kind;
-        let stem = |namespace: &str| name_stem(&Key { problem, kind, namespace: namespace.into(), name: "csi.node".into() });
+        let stem =
+            |namespace: &str| name_stem(&Key { problem, kind, namespace: namespace.into(), name: "csi.node".into() });
         assert!(stem("a").starts_with("csi-node-on-delete-rollout-stalled-"));
         assert_ne!(stem("a"), stem("b"));
     }

@@ -45,7 +45,8 @@ impl Status {
         self.records.clear();
         for line in open {
             let reason = line.hold.map(|reason| reason.to_string()).unwrap_or_default();
-            let labels = [("problem", line.key.problem.to_string()), ("phase", line.phase.to_string()), ("reason", reason)];
+            let labels =
+                [("problem", line.key.problem.to_string()), ("phase", line.phase.to_string()), ("reason", reason)];
             self.records.get_or_create(&labels).inc();
         }
     }
@@ -73,6 +74,7 @@ pub async fn serve(listener: TcpListener, status: Arc<Status>) -> std::io::Resul
         let format = [("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")];
         encoded.map(|()| (format, text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     };
-    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    let routes =
+        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
     axum::serve(listener, routes.with_state(status)).await
 }

@@ -33,7 +33,8 @@ impl Suspects {
             };
             Some(Sign { watch, progress: suspicion.progress.clone(), since, confirmed: true })
         });
-        let Some((key, mut signs)) = self.signs.remove_entry(key).or_else(|| sign.as_ref().map(|_| (key.clone(), Vec::new())))
+        let Some((key, mut signs)) =
+            self.signs.remove_entry(key).or_else(|| sign.as_ref().map(|_| (key.clone(), Vec::new())))
         else {
             return false;
         };
@@ -101,7 +102,9 @@ mod tests {
         let key = Key { problem, kind: watch.0, namespace: "ns".into(), name: "agent".into() };
         let mut suspects = Suspects::default();
         assert!(!suspects.see(&key, watch, None, time("09:00:00")));
-        for (old_pods, at, since) in [(3, "10:00:00", "10:00:00"), (3, "10:05:00", "10:00:00"), (2, "10:06:00", "10:06:00")] {
+        for (old_pods, at, since) in
+            [(3, "10:00:00", "10:00:00"), (3, "10:05:00", "10:00:00"), (2, "10:06:00", "10:06:00")]
+        {
             suspects.begin_relist(watch, "");
             suspects.see(&key, watch, Some(&Suspicion::new(problem, old_pods)), time(at));
             suspects.end_relist(watch, "");

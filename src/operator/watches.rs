@@ -98,7 +98,12 @@ impl kube::Resource for Raw {
 }
 
 /// Watches for ever, through outages and through a CRD that is absent, comes late or goes away.
-async fn follow(connection: &Connection, kind: &'static Kind, query: Query, mut each: impl FnMut(Result<Event<Raw>, ApiError>)) {
+async fn follow(
+    connection: &Connection,
+    kind: &'static Kind,
+    query: Query,
+    mut each: impl FnMut(Result<Event<Raw>, ApiError>),
+) {
     let config = watcher::Config { field_selector: query.field_selector(), ..Default::default() }.page_size(PAGE);
     let mut backoff = Duration::ZERO;
     let wait = async |backoff: &mut Duration, error: &ApiError| {
@@ -109,11 +114,13 @@ async fn follow(connection: &Connection, kind: &'static Kind, query: Query, mut 
         tokio::time::sleep(*backoff).await;
     };
     loop {
-        let collection = async { connection.discover(kind).await.and(connection.collection(kind, &query.namespace).await) };
+        let collection =
+            async { connection.discover(kind).await.and(connection.collection(kind, &query.namespace).await) };
         let error = match collection.await {
             Err(error) => error,
             Ok(collection) => {
-                let mut events = pin!(watcher(Api::<Raw>::all_with(connection.client(), &collection.url_path), config.clone()));
+                let mut events =
+                    pin!(watcher(Api::<Raw>::all_with(connection.client(), &collection.url_path), config.clone()));
                 loop {
                     let error = match events.next().await {
                         Some(Ok(event)) => {
@@ -129,7 +136,9 @@ async fn follow(connection: &Connection, kind: &'static Kind, query: Query, mut 
                             wait(&mut backoff, &error.into()).await;
                             continue;
                         }
-                        Some(Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error))) => error.into(),
+                        Some(Err(
+                            watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error),
+                        )) => error.into(),
                         _ => ApiError::Unavailable("the watch ended with an error".to_owned()),
                     };
                     break error;
@@ -252,7 +261,8 @@ fn sight(operator: &Operator, watch: &Watch, raw: &Raw, sight: fn(&str) -> Resul
     let (mut suspects, ledger) = (operator.suspects.borrow_mut(), operator.ledger.borrow());
     for runbook in runbooks::ALL.iter().filter(|runbook| runbook.watches.iter().any(|it| it.id() == watch.id())) {
         let problem = runbook.problem;
-        let key = Key { problem, kind: watch.target, namespace: raw.namespace().unwrap_or_default(), name: raw.name_any() };
+        let key =
+            Key { problem, kind: watch.target, namespace: raw.namespace().unwrap_or_default(), name: raw.name_any() };
         let suspicion = suspicions.iter().find(|suspicion| suspicion.problem == problem);
         let is_suspect = suspects.see(&key, watch.id(), suspicion, Timestamp::now());
         let is_marked = marker.as_ref().is_some_and(|marker| marker.problem == problem);

@@ -17,7 +17,10 @@ pub type Cluster = Object<ClusterSpec, ClusterStatus>;
 resource!(Cluster, Kind::new("cluster.x-k8s.io", VERSIONS, "Cluster", "clusters").keeping(&[PAUSED]));
 
 pub type Machine = Object<MachineSpec, MachineStatus>;
-resource!(Machine, Kind::new("cluster.x-k8s.io", VERSIONS, "Machine", "machines").keeping(&[PAUSED, REMEDIATE, CERTIFICATES_EXPIRY]));
+resource!(
+    Machine,
+    Kind::new("cluster.x-k8s.io", VERSIONS, "Machine", "machines").keeping(&[PAUSED, REMEDIATE, CERTIFICATES_EXPIRY])
+);
 
 views! {
     pub struct ClusterSpec {
@@ -83,7 +86,8 @@ impl Cluster {
     /// The namespace and name of its ClusterClass.
     pub fn class(&self) -> Option<(&str, &str)> {
         let Topology { class, class_namespace, class_ref, .. } = self.spec.topology.as_ref()?;
-        let namespace = [&class_ref.namespace, class_namespace, &self.metadata.namespace].into_iter().find(|it| !it.is_empty())?;
+        let namespace =
+            [&class_ref.namespace, class_namespace, &self.metadata.namespace].into_iter().find(|it| !it.is_empty())?;
         Some((namespace, if class.is_empty() { &class_ref.name } else { class }))
     }
 }

@@ -65,7 +65,8 @@ impl Signature<'_> {
 
     /// `Busy` while another repair has marked the object.
     pub fn unless_taken(&self, meta: &Meta) -> Result<(), Hold> {
-        let Some(annotation) = meta.annotation(UNDO_ANNOTATION).filter(|_| self.values::<Ignored>(meta).is_none()) else {
+        let Some(annotation) = meta.annotation(UNDO_ANNOTATION).filter(|_| self.values::<Ignored>(meta).is_none())
+        else {
             return Ok(());
         };
         let holder = Marker::<Ignored>::parse(annotation).map_or_else(

@@ -18,7 +18,9 @@ pub fn assess(situation: &Situation, status: &mut RecordStatus) -> Option<Move> 
     let idle = Some(situation.rest(Poll::Idle, None));
     let governor = situation.governor.filter(|governor| !governor.ignored);
     let (diagnosis, governor) = match (case.diagnose(now), governor) {
-        (Verdict::Healthy, _) => return Some(close(status, Phase::Resolved, "Recovered", "the target is healthy", now)),
+        (Verdict::Healthy, _) => {
+            return Some(close(status, Phase::Resolved, "Recovered", "the target is healthy", now));
+        }
         (_, None) => return Some(close(status, Phase::Dropped, "Ungoverned", "no policy governs it any more", now)),
         (Verdict::Undecided, _) => return idle,
         (Verdict::Stuck(diagnosis), Some(governor)) => (diagnosis, governor),
@@ -98,5 +100,9 @@ fn choose(
             Err(why) => misfits.push(format!("{action} does not fit: {why}")),
         }
     }
-    Err(if misfits.is_empty() { "the rule names no action, so follow the advice".to_owned() } else { misfits.join("; ") })
+    Err(if misfits.is_empty() {
+        "the rule names no action, so follow the advice".to_owned()
+    } else {
+        misfits.join("; ")
+    })
 }

@@ -41,7 +41,8 @@ impl Driver<'_> {
         }
 
         let changed_at = self.status.open_attempt().map(|attempt| attempt.started_at);
-        let order = Order { changed_at, progress_at: self.run.progress_at, ..situation.order(governor, action, &subject) };
+        let order =
+            Order { changed_at, progress_at: self.run.progress_at, ..situation.order(governor, action, &subject) };
         let shut = governor
             .switched_off()
             .or_else(|| situation.unapproved(governor, &digest))
@@ -50,7 +51,8 @@ impl Driver<'_> {
             return self.end(Outcome::Stopped, "Stopped", "the repair was stopped before it changed anything");
         }
         self.run.refusal.take_if(|refusal| refusal.retry_at <= situation.now);
-        let shut = shut.or_else(|| self.run.refusal.as_ref().map(|refusal| Hold::new(refusal.reason, &refusal.message)));
+        let shut =
+            shut.or_else(|| self.run.refusal.as_ref().map(|refusal| Hold::new(refusal.reason, &refusal.message)));
 
         let mut journal = self.run.journal.clone();
         let step = situation.case.next(&order, &mut journal);
@@ -107,7 +109,9 @@ impl Driver<'_> {
             }
             Then::Tidy(write) => Some(Move::Ungated(write)),
             Then::Hold(hold) => Some(self.hold(hold)),
-            Then::Wait(wait) if self.status.phase != Phase::Running => Some(self.situation.rest(Poll::Active, wait.until)),
+            Then::Wait(wait) if self.status.phase != Phase::Running => {
+                Some(self.situation.rest(Poll::Active, wait.until))
+            }
             Then::Wait(wait) if now < after(deadline, wait.needs) => {
                 self.status.message = wait.message;
                 let until = wait.until.into_iter().chain([after(deadline, wait.needs)]).filter(|at| *at > now).min();
@@ -118,7 +122,8 @@ impl Driver<'_> {
                 if !has_changed {
                     // Nothing was touched, so this is a check that has not passed, and it is made again later.
                     let retry_at = after(now, timeout.0);
-                    self.run.refusal = Some(crate::api::Refusal { reason: HoldReason::Unsafe, message: stall, retry_at });
+                    self.run.refusal =
+                        Some(crate::api::Refusal { reason: HoldReason::Unsafe, message: stall, retry_at });
                     set_phase(self.status, Phase::Waiting, HoldReason::Unsafe, "");
                     return None;
                 }
@@ -128,7 +133,9 @@ impl Driver<'_> {
             }
             Then::Done(message) if has_changed => self.end(Outcome::Succeeded, "Verified", &message),
             Then::Failed(failure) if has_changed => self.fail(failure),
-            Then::Failed(Failure { message, causes, .. }) => Some(self.hold(Hold { reason: HoldReason::Unsafe, message, causes })),
+            Then::Failed(Failure { message, causes, .. }) => {
+                Some(self.hold(Hold { reason: HoldReason::Unsafe, message, causes }))
+            }
             Then::Done(message) | Then::Superseded(message) => self.end(Outcome::Stopped, "Superseded", &message),
         }
     }

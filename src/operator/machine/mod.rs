@@ -88,7 +88,15 @@ impl Situation<'_> {
 
     fn order<'a>(&'a self, governor: &'a Governor, action: Action, subject: &'a str) -> Order<'a> {
         let signature = Signature { install: self.install, record: self.name(), problem: self.record.spec.problem };
-        Order { action, policy: governor.spec, signature, subject, changed_at: None, progress_at: self.now, now: self.now }
+        Order {
+            action,
+            policy: governor.spec,
+            signature,
+            subject,
+            changed_at: None,
+            progress_at: self.now,
+            now: self.now,
+        }
     }
 
     fn digest(&self, governor: &Governor, attempt: u32, action: Action, subject: &str) -> String {

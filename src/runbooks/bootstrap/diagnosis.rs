@@ -59,22 +59,33 @@ impl Trail {
     /// Whether the package failed waiting for workloads that are all well now.
     pub fn has_recovered(&self, package: &Package) -> bool {
         let is_well = |it: &Workload| it.blocked() == Verdict::Healthy && it.stalled() == Verdict::Healthy;
-        of_error(&package.error).is_none() && self.workloads_of(package).next().is_some() && self.workloads_of(package).all(is_well)
+        of_error(&package.error).is_none()
+            && self.workloads_of(package).next().is_some()
+            && self.workloads_of(package).all(is_well)
     }
 
     fn causes(&self, addon: &Addon, package: &Package) -> Vec<Cause> {
         let mut causes: Vec<_> = paused(package).into_iter().chain(before_workloads(&package.error)).collect();
         for workload in self.workloads_of(package) {
             let how = if package.is_guessed { ", going by its error, since its App does not lead there" } else { "" };
-            let link = Cause::default().seen(format!("The add-on {} waits for {}{how}", addon.name, workload.target())).evidence;
+            let link = Cause::default()
+                .seen(format!("The add-on {} waits for {}{how}", addon.name, workload.target()))
+                .evidence;
             for mut cause in causes_of(workload.blocked()).into_iter().chain(causes_of(workload.stalled())) {
                 cause.evidence.splice(0..0, link.clone());
-                cause.advice.iter_mut().filter(|it| it.contains("kubectl")).for_each(|it| it.insert_str(0, "In the workload cluster: "));
+                cause
+                    .advice
+                    .iter_mut()
+                    .filter(|it| it.contains("kubectl"))
+                    .for_each(|it| it.insert_str(0, "In the workload cluster: "));
                 causes.push(cause);
             }
         }
         if causes.is_empty() && addon.state == State::ReconcileFailed && self.has_recovered(package) {
-            let cause = Cause::new(Reason::WorkloadsRecovered, "the workloads have recovered, and the package has not been tried since");
+            let cause = Cause::new(
+                Reason::WorkloadsRecovered,
+                "the workloads have recovered, and the package has not been tried since",
+            );
             let cause = cause.seen(format!("The add-on {} last said: {}", addon.name, package.error));
             causes.push(cause.advise("kapp-controller retries within about 10 minutes. RetryAddon, or `kctrl package installed kick`, does it now."));
         }
@@ -83,9 +94,14 @@ impl Trail {
 }
 
 pub fn paused(package: &Package) -> Option<Cause> {
-    let install = package.install.as_ref().filter(|it| it.spec.paused && !crate::runbooks::marker::is_marked(&it.metadata))?;
+    let install =
+        package.install.as_ref().filter(|it| it.spec.paused && !crate::runbooks::marker::is_marked(&it.metadata))?;
     let cause = Cause::new(Reason::PackagePaused, "someone has paused the PackageInstall, so it is not retried");
-    Some(cause.seen(format!("PackageInstall {} has spec.paused", install.metadata.path())).advise("Find out why before you unpause it."))
+    Some(
+        cause
+            .seen(format!("PackageInstall {} has spec.paused", install.metadata.path()))
+            .advise("Find out why before you unpause it."),
+    )
 }
 
 fn before_workloads(error: &str) -> Option<Cause> {
@@ -94,13 +110,25 @@ fn before_workloads(error: &str) -> Option<Cause> {
         Reason::BundleFetchFailed => {
             let host = between(error, "https://", "/").map_or(String::new(), |host| format!(" from {host}"));
             let why = workloads::of_pull(error).map_or(String::new(), |why| format!(" ({why})"));
-            (format!("the package's bundle cannot be fetched{host}{why}"), "Check that kapp-controller can reach the registry, trusts it, and has credentials for it.")
+            (
+                format!("the package's bundle cannot be fetched{host}{why}"),
+                "Check that kapp-controller can reach the registry, trusts it, and has credentials for it.",
+            )
         }
-        Reason::TemplateFailed => ("the package's templates cannot be rendered".to_owned(), "Correct the add-on's values or overlays."),
-        Reason::VersionRefused => ("kapp-controller finds no version of the package that it may install".to_owned(), "Name a version that exists and is no downgrade."),
+        Reason::TemplateFailed => {
+            ("the package's templates cannot be rendered".to_owned(), "Correct the add-on's values or overlays.")
+        }
+        Reason::VersionRefused => (
+            "kapp-controller finds no version of the package that it may install".to_owned(),
+            "Name a version that exists and is no downgrade.",
+        ),
         _ => {
-            let by = between(error, "webhook \"", "\"").map_or(String::new(), |name| format!(", at the webhook {name}"));
-            (format!("the workload cluster refuses to apply the package{by}"), "Mend the webhook or the object that the error names.")
+            let by =
+                between(error, "webhook \"", "\"").map_or(String::new(), |name| format!(", at the webhook {name}"));
+            (
+                format!("the workload cluster refuses to apply the package{by}"),
+                "Mend the webhook or the object that the error names.",
+            )
         }
     };
     Some(Cause::new(reason, message).seen(error).advise(advice))
@@ -129,7 +157,9 @@ impl Facts {
                 None => before_workloads(&addon.condition.message).into_iter().collect(),
             };
             match causes.first_mut().filter(|_| has_common_cause) {
-                Some(common) => common.evidence.extend(Cause::default().seen(format!("{shown} {}", addon.condition.message)).evidence),
+                Some(common) => common
+                    .evidence
+                    .extend(Cause::default().seen(format!("{shown} {}", addon.condition.message)).evidence),
                 None if own.is_empty() => causes.push(unknown(&shown, followed.map(|(_, package)| package))),
                 None => {}
             }
@@ -142,7 +172,10 @@ impl Facts {
         causes.sort_by_key(|cause| cause.reason == Reason::Unknown.to_string());
         let has_failed = self.troubled().any(|addon| addon.state == State::ReconcileFailed);
         let since = self.troubled().filter_map(|addon| addon.condition.last_transition_time).min();
-        Verdict::stuck(causes, if has_failed { Certainty::Definite } else { Certainty::Waiting(since.unwrap_or_default()) })
+        Verdict::stuck(
+            causes,
+            if has_failed { Certainty::Definite } else { Certainty::Waiting(since.unwrap_or_default()) },
+        )
     }
 
     pub(super) fn cut_off(&self, error: &ReadError) -> Cause {
@@ -162,7 +195,10 @@ impl Facts {
     pub(super) fn reasons_to_stand_down(&self) -> Vec<Cause> {
         let halted = |message: &str| vec![Cause::new(Reason::ClusterPaused, message)];
         let (Some(cluster), Some(machines)) = (&self.cluster, &self.machines) else {
-            return vec![Cause::new(Reason::Unknown, "the Cluster or its Machines cannot be read, so an upgrade may be under way")];
+            return vec![Cause::new(
+                Reason::Unknown,
+                "the Cluster or its Machines cannot be read, so an upgrade may be under way",
+            )];
         };
         if cluster.metadata.is_deleting() || self.bootstrap.metadata.is_deleting() {
             return halted("the Cluster or its ClusterBootstrap is being deleted");
@@ -171,15 +207,25 @@ impl Facts {
             return halted("the Cluster or its ClusterBootstrap is paused");
         }
         let rolling = |evidence: String| {
-            Cause::new(Reason::MachinesRolling, "Machines are being replaced, and until then old nodes are meant to keep their old pods")
-                .seen(evidence)
-                .advise("Let the upgrade finish. If it is stuck, mend the Machines first.")
+            Cause::new(
+                Reason::MachinesRolling,
+                "Machines are being replaced, and until then old nodes are meant to keep their old pods",
+            )
+            .seen(evidence)
+            .advise("Let the upgrade finish. If it is stuck, mend the Machines first.")
         };
-        let wanted = cluster.spec.topology.as_ref().map(|it| &it.version).or(machines.first().map(|it| &it.spec.version));
+        let wanted =
+            cluster.spec.topology.as_ref().map(|it| &it.version).or(machines.first().map(|it| &it.spec.version));
         // Tanzu adds a build suffix to the Machines' versions that the Cluster's may lack.
-        let differs = |version: &str| wanted.is_some_and(|it| version != it && !version.starts_with(&format!("{it}+")) && !it.starts_with(&format!("{version}-")));
+        let differs = |version: &str| {
+            wanted.is_some_and(|it| {
+                version != it && !version.starts_with(&format!("{it}+")) && !it.starts_with(&format!("{version}-"))
+            })
+        };
         let of_machines = machines.iter().filter_map(|machine| {
-            let is_outdated = [&machine.status.conditions, &machine.status.v1beta2.conditions].iter().any(|it| it.truth("UpToDate") == Truth::False);
+            let is_outdated = [&machine.status.conditions, &machine.status.v1beta2.conditions]
+                .iter()
+                .any(|it| it.truth("UpToDate") == Truth::False);
             let state = match () {
                 () if machine.metadata.is_deleting() => "is being deleted",
                 () if machine.status.node_ref.is_none() => "has no node yet",
@@ -190,24 +236,31 @@ impl Facts {
         });
         let conditions = &cluster.status.conditions;
         let is_upgrading = |reason: &str| ["Pending", "Upgrad", "Hook"].iter().any(|word| reason.contains(word));
-        let pending = conditions.get("TopologyReconciled").filter(|it| it.status == Truth::False && is_upgrading(&it.reason));
+        let pending =
+            conditions.get("TopologyReconciled").filter(|it| it.status == Truth::False && is_upgrading(&it.reason));
         let announced = pending.into_iter().chain(conditions.get("RollingOut").filter(|it| it.status == Truth::True));
         of_machines.chain(announced.map(|condition| rolling(format!("The Cluster has {condition}")))).collect()
     }
 }
 
 fn kapp_down(controller: &Workload) -> Vec<Cause> {
-    let cause = Cause::new(Reason::KappControllerDown, "kapp-controller is down in the workload cluster, so no add-on is reconciled")
-        .seen(format!("{} has no available pod", controller.target()))
-        .advise("Mend kapp-controller first: the other add-ons depend on it.");
+    let cause = Cause::new(
+        Reason::KappControllerDown,
+        "kapp-controller is down in the workload cluster, so no add-on is reconciled",
+    )
+    .seen(format!("{} has no available pod", controller.target()))
+    .advise("Mend kapp-controller first: the other add-ons depend on it.");
     [cause].into_iter().chain(causes_of(controller.blocked())).collect()
 }
 
 fn unknown(shown: &str, package: Option<&Package>) -> Cause {
-    let cause = Cause::new(Reason::Unknown, "an add-on does not reconcile, and the evidence does not say why").seen(shown);
+    let cause =
+        Cause::new(Reason::Unknown, "an add-on does not reconcile, and the evidence does not say why").seen(shown);
     let cause = package.iter().filter(|it| !it.error.is_empty()).fold(cause, |cause, it| cause.seen(&it.error));
     match package.and_then(|package| package.install.as_ref()) {
         Some(install) => cause.advise(format!("In the cluster that holds it: {}", install.kubectl("describe"))),
-        None => cause.seen("Its PackageInstall was not found").advise("In the workload cluster: kubectl get packageinstalls -A"),
+        None => cause
+            .seen("Its PackageInstall was not found")
+            .advise("In the workload cluster: kubectl get packageinstalls -A"),
     }
 }

@@ -33,7 +33,9 @@ pub static RUNBOOK: Runbook = Runbook {
     // All else happens in the workload cluster, with its own credentials.
     rights: |action| match action {
         None => vec![Right::to("get", Secret::KIND)],
-        Some(_) => vec![Right::to("get", Cluster::KIND), Right::to("list", Machine::KIND), Right::to("patch", Install::KIND)],
+        Some(_) => {
+            vec![Right::to("get", Cluster::KIND), Right::to("list", Machine::KIND), Right::to("patch", Install::KIND)]
+        }
     },
     workers: 64,
     gather: |reader, inquiry| gather(reader, inquiry).boxed_local(),

@@ -11,7 +11,10 @@ pub type Bootstrap = Object<BootstrapSpec, BootstrapStatus>;
 resource!(Bootstrap, Kind::new("run.tanzu.vmware.com", &["v1alpha3"], "ClusterBootstrap", "clusterbootstraps"));
 
 pub type Install = Object<InstallSpec, Progress>;
-resource!(Install, Kind::new("packaging.carvel.dev", &["v1alpha1"], "PackageInstall", "packageinstalls").keeping(&[CLUSTER_NAME]));
+resource!(
+    Install,
+    Kind::new("packaging.carvel.dev", &["v1alpha1"], "PackageInstall", "packageinstalls").keeping(&[CLUSTER_NAME])
+);
 
 pub type App = Object<AppSpec, Progress>;
 resource!(App, Kind::new("kappctrl.k14s.io", &["v1alpha1"], "App", "apps"));
@@ -86,6 +89,7 @@ impl Bootstrap {
 
 impl<Spec> Object<Spec, Progress> {
     pub fn has_succeeded(&self) -> bool {
-        self.status.observed_generation >= self.metadata.generation && self.status.conditions.is_true("ReconcileSucceeded")
+        self.status.observed_generation >= self.metadata.generation
+            && self.status.conditions.is_true("ReconcileSucceeded")
     }
 }

@@ -60,7 +60,11 @@ impl Notes {
     }
 
     fn stage(&self) -> usize {
-        self.tasks.iter().take(self.finished).map(|task| if let Task::Roll { steps, .. } = task { *steps } else { 1 }).sum()
+        self.tasks
+            .iter()
+            .take(self.finished)
+            .map(|task| if let Task::Roll { steps, .. } = task { *steps } else { 1 })
+            .sum()
     }
 }
 
@@ -69,7 +73,10 @@ impl Facts {
         let Ok(trail) = &self.trail else { return Vec::new() };
         let packages = self.troubled().filter_map(|addon| trail.package(&addon.name));
         let rolls = packages.flat_map(|package| trail.rolls_of(package).map(move |roll| (package, roll)));
-        rolls.filter(|(_, roll)| matches!(roll.workload().stalled(), Verdict::Stuck(_))).take(ROLLS_PER_REPAIR).collect()
+        rolls
+            .filter(|(_, roll)| matches!(roll.workload().stalled(), Verdict::Stuck(_)))
+            .take(ROLLS_PER_REPAIR)
+            .collect()
     }
 
     pub(super) fn fingerprint(&self) -> String {
@@ -90,12 +97,19 @@ impl Facts {
     }
 
     fn lay_out(&self, trail: &Trail, order: &Order) -> Result<(Vec<Task>, Proposal), String> {
-        let mut proposal = Proposal { steps: Vec::new(), reversible: order.action == Action::RetryAddon, hold: self.stand_down().err() };
+        let mut proposal = Proposal {
+            steps: Vec::new(),
+            reversible: order.action == Action::RetryAddon,
+            hold: self.stand_down().err(),
+        };
         let (mut tasks, mut packages) = (Vec::new(), Vec::<&Package>::new());
         if trail.kapp_controller.is_some() {
             return Err("kapp-controller is down".to_owned());
         } else if order.action == Action::RetryAddon {
-            let failed = self.troubled().filter(|addon| addon.state == State::ReconcileFailed).filter_map(|it| trail.package(&it.name));
+            let failed = self
+                .troubled()
+                .filter(|addon| addon.state == State::ReconcileFailed)
+                .filter_map(|it| trail.package(&it.name));
             packages.extend(failed.filter(|package| package.install.is_some() && trail.has_recovered(package)));
             packages.first().ok_or("no failed package has workloads that have all recovered")?;
         } else {
@@ -112,10 +126,15 @@ impl Facts {
         }
         for package in &packages {
             tasks.push(Task::Kick { addon: package.addon.clone() });
-            proposal.steps.push(format!("Pause and unpause the package {}, so that it reconciles at once", package.addon));
+            proposal
+                .steps
+                .push(format!("Pause and unpause the package {}, so that it reconciles at once", package.addon));
             proposal.hold = proposal.hold.or(may_kick(package, order).err());
         }
-        proposal.steps.push(format!("See the ClusterBootstrap report success for {}", some_of(packages.iter().map(|it| &it.addon))));
+        proposal.steps.push(format!(
+            "See the ClusterBootstrap report success for {}",
+            some_of(packages.iter().map(|it| &it.addon))
+        ));
         Ok((tasks, proposal))
     }
 
@@ -127,7 +146,12 @@ impl Facts {
         let trail = match &self.trail {
             Ok(trail) => trail,
             Err(error) if order.changed_at.is_none() => return Step::at(0, Then::Superseded(error.to_string())),
-            Err(error) => return Step::at(0, Then::wait(Activity::Verifying, format!("the workload cluster cannot be read: {error}"))),
+            Err(error) => {
+                return Step::at(
+                    0,
+                    Then::wait(Activity::Verifying, format!("the workload cluster cannot be read: {error}")),
+                );
+            }
         };
         if order.changed_at.is_none() {
             match self.lay_out(trail, order) {
@@ -136,17 +160,21 @@ impl Facts {
                 _ => return Step::at(0, Then::Superseded("the add-ons changed".to_owned())),
             }
         }
-        let Some(task) = notes.tasks.get(notes.finished).cloned() else { return Step::at(notes.stage(), self.verify(trail, notes)) };
+        let Some(task) = notes.tasks.get(notes.finished).cloned() else {
+            return Step::at(notes.stage(), self.verify(trail, notes));
+        };
         let step = match &task {
             Task::Roll { daemon_set, subject, .. } => roll(trail, daemon_set, Order { subject, ..*order }, notes),
             Task::Kick { addon } => Step::at(0, self.kick(trail, addon, order, notes)),
         };
         let stage = notes.stage() + step.stage;
-        let acts = matches!(&step.then, Then::Check(_) | Then::Change(_)) || matches!(&step.then, Then::Wait(it) if it.activity != Activity::Verifying);
+        let acts = matches!(&step.then, Then::Check(_) | Then::Change(_))
+            || matches!(&step.then, Then::Wait(it) if it.activity != Activity::Verifying);
         let then = match (step.then, self.stand_down()) {
             (_, Err(hold)) if acts => hold.into(),
             (Then::Done(message), _) => {
-                *notes = Notes { tasks: std::mem::take(&mut notes.tasks), finished: notes.finished + 1, ..Notes::default() };
+                *notes =
+                    Notes { tasks: std::mem::take(&mut notes.tasks), finished: notes.finished + 1, ..Notes::default() };
                 Then::wait(Activity::Verifying, message).until(Some(after(order.now, SignedDuration::from_millis(1))))
             }
             (then, _) => then,
@@ -158,18 +186,23 @@ impl Facts {
     fn has_succeeded(&self, trail: &Trail, addon: &str) -> bool {
         let is_shown = self.bootstrap.addons().any(|it| it.name == addon && it.state == State::ReconcileSucceeded);
         // The ClusterBootstrap keeps stale entries when it loses its connection.
-        let agrees = |it: &Package| it.install.iter().all(Install::has_succeeded) && it.app.iter().all(|app| app.has_succeeded());
+        let agrees = |it: &Package| {
+            it.install.iter().all(Install::has_succeeded) && it.app.iter().all(|app| app.has_succeeded())
+        };
         is_shown && trail.package(addon).is_some_and(agrees)
     }
 
     /// A new generation makes kapp-controller deploy. The pause must reach the App first, or the two edits cancel out.
     fn kick(&self, trail: &Trail, addon: &str, order: &Order, notes: &mut Notes) -> Then {
         let done = || Then::Done(format!("waiting for the package {addon} to reconcile"));
-        let Some((package, install)) = trail.package(addon).and_then(|it| Some((it, it.install.as_ref()?))) else { return done() };
+        let Some((package, install)) = trail.package(addon).and_then(|it| Some((it, it.install.as_ref()?))) else {
+            return done();
+        };
         if let Some(Pause { paused_at }) = order.signature.values(&install.metadata) {
             let has_arrived = package.app.as_ref().is_none_or(|app| app.spec.paused);
             let is_over = has_arrived || !install.spec.paused || after(paused_at, LONGEST_PAUSE) <= order.now;
-            let wait = Then::wait(Activity::Acting, "waiting for kapp-controller to see the pause").needing(LONGEST_PAUSE);
+            let wait =
+                Then::wait(Activity::Acting, "waiting for kapp-controller to see the pause").needing(LONGEST_PAUSE);
             return if is_over { Then::Tidy(unpause(install).at(package.site)) } else { wait };
         }
         if self.has_succeeded(trail, addon) || notes.paused_at.is_some_and(|sent| install.metadata.generation > sent) {
@@ -186,9 +219,13 @@ impl Facts {
     fn verify(&self, trail: &Trail, notes: &Notes) -> Then {
         let pending: Vec<_> = notes.addons().filter(|addon| !self.has_succeeded(trail, addon)).collect();
         if pending.is_empty() {
-            return Then::Done(format!("the ClusterBootstrap shows ReconcileSucceeded for {}", some_of(notes.addons())));
+            return Then::Done(format!(
+                "the ClusterBootstrap shows ReconcileSucceeded for {}",
+                some_of(notes.addons())
+            ));
         }
-        let was_kicked = pending.iter().all(|addon| trail.package(addon).is_some_and(|package| package.install.is_some()));
+        let was_kicked =
+            pending.iter().all(|addon| trail.package(addon).is_some_and(|package| package.install.is_some()));
         let message = format!("waiting for the ClusterBootstrap to show success for {}", some_of(&pending));
         Then::wait(Activity::Verifying, message).needing(if was_kicked { SignedDuration::ZERO } else { SYNC_PERIOD })
     }
@@ -199,15 +236,25 @@ impl Facts {
             Err(error) if notes.begun => return Undo::Blocked(format!("the workload cluster cannot be read: {error}")),
             Err(_) => return Undo::Done,
         };
-        let is_ours = |it: &&Install| marker::ours::<Pause>(&it.metadata, install, Problem::AddonReconcileFailed).is_some();
-        let unpaused = trail.packages.iter().find_map(|it| Some(unpause(it.install.as_ref().filter(is_ours)?).at(it.site)));
-        let of_roll = |roll: &Roll| if let Undo::Write(write) = roll.take_back(install, &mut notes.roll) { Some(write.at(Site::Workload)) } else { None };
+        let is_ours =
+            |it: &&Install| marker::ours::<Pause>(&it.metadata, install, Problem::AddonReconcileFailed).is_some();
+        let unpaused =
+            trail.packages.iter().find_map(|it| Some(unpause(it.install.as_ref().filter(is_ours)?).at(it.site)));
+        let of_roll = |roll: &Roll| {
+            if let Undo::Write(write) = roll.take_back(install, &mut notes.roll) {
+                Some(write.at(Site::Workload))
+            } else {
+                None
+            }
+        };
         unpaused.or_else(|| trail.rolls.iter().find_map(of_roll)).into()
     }
 
     pub(super) fn stuck_at(&self, order: &Order, notes: &Notes) -> Failure {
         match (&self.trail, notes.tasks.get(notes.finished)) {
-            (Ok(trail), Some(Task::Roll { daemon_set, .. })) => trail.roll(daemon_set).map(|roll| roll.stuck_at(order, &notes.roll)),
+            (Ok(trail), Some(Task::Roll { daemon_set, .. })) => {
+                trail.roll(daemon_set).map(|roll| roll.stuck_at(order, &notes.roll))
+            }
             (Ok(_), _) => Some(Failure::new("TimedOut", "no working pod was lost").harmless()),
             (Err(_), _) => None,
         }
@@ -216,7 +263,9 @@ impl Facts {
 }
 
 fn roll(trail: &Trail, daemon_set: &str, order: Order, notes: &mut Notes) -> Step {
-    let Some(roll) = trail.roll(daemon_set) else { return Step::at(0, Then::Superseded(format!("the DaemonSet {daemon_set} is gone"))) };
+    let Some(roll) = trail.roll(daemon_set) else {
+        return Step::at(0, Then::Superseded(format!("the DaemonSet {daemon_set} is gone")));
+    };
     let order = Order { changed_at: order.changed_at.filter(|_| notes.begun), ..order };
     let Step { stage, count, mut then } = roll.advance(&order, &mut notes.roll);
     if let Then::Done(_) = then

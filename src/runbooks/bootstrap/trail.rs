@@ -53,18 +53,26 @@ impl Trail {
         let (installs, sets) = (installs.unwrap_or_default(), sets.unwrap_or_default());
         let under_repair: BTreeSet<_> = inquiry.journal.read::<Notes>().addons().map(str::to_owned).collect();
         let mut trail = Self::default();
-        let mut addons: Vec<_> = bootstrap.addons().map(|it| (it.name, Some(it.state), it.condition.message.to_string())).collect();
+        let mut addons: Vec<_> =
+            bootstrap.addons().map(|it| (it.name, Some(it.state), it.condition.message.to_string())).collect();
         // An entry is dropped while its package cannot be read, and our pause may still be on it.
-        let unlisted: Vec<_> = under_repair.iter().filter(|name| addons.iter().all(|addon| addon.0 != **name)).cloned().collect();
+        let unlisted: Vec<_> =
+            under_repair.iter().filter(|name| addons.iter().all(|addon| addon.0 != **name)).cloned().collect();
         addons.extend(unlisted.into_iter().map(|name| (name, None, String::new())));
 
         for (addon, state, message) in addons {
             let name = format!("{}-{addon}", bootstrap.name());
             let (site, reader, install) = if addon == bootstrap.spec.kapp.short() {
-                (Site::Target, home, home.optional("PackageInstalls", home.get(&inquiry.namespace, &name).await)?.flatten())
+                (
+                    Site::Target,
+                    home,
+                    home.optional("PackageInstalls", home.get(&inquiry.namespace, &name).await)?.flatten(),
+                )
             } else {
                 let fitting = installs.iter().filter(|it| it.name() == name || it.spec.package_ref.short() == addon);
-                let best = fitting.max_by_key(|it| (it.name() == name, it.metadata.annotation(CLUSTER_NAME) == Some(bootstrap.name())));
+                let best = fitting.max_by_key(|it| {
+                    (it.name() == name, it.metadata.annotation(CLUSTER_NAME) == Some(bootstrap.name()))
+                });
                 (Site::Workload, &remote, best.cloned())
             };
             let is_marked = install.as_ref().is_some_and(|install| marker::is_marked(&install.metadata));
@@ -75,7 +83,9 @@ impl Trail {
             }
         }
         for set in sets {
-            if marker::is_marked(&set.metadata) || trail.packages.iter().any(|it| it.daemon_sets.contains(&set.metadata.path())) {
+            if marker::is_marked(&set.metadata)
+                || trail.packages.iter().any(|it| it.daemon_sets.contains(&set.metadata.path()))
+            {
                 trail.rolls.push(Roll::gather(&remote, set, Problem::AddonReconcileFailed, inquiry).await?);
             }
         }
@@ -83,7 +93,8 @@ impl Trail {
             // Files seldom hold it, and its absence from them says nothing.
             if let Ok(Some(deployment)) = remote.get::<Deployment>(namespace, "kapp-controller").await {
                 let is_down = deployment.status.available_replicas == 0;
-                trail.kapp_controller = if is_down { Some(Workload::of_deployment(&remote, deployment).await?) } else { None };
+                trail.kapp_controller =
+                    if is_down { Some(Workload::of_deployment(&remote, deployment).await?) } else { None };
                 break;
             }
         }
@@ -104,15 +115,32 @@ impl Trail {
 }
 
 impl Package {
-    async fn read(reader: &Reader, addon: String, site: Site, install: Option<Install>, message: String) -> Result<Self, ReadError> {
+    async fn read(
+        reader: &Reader,
+        addon: String,
+        site: Site,
+        install: Option<Install>,
+        message: String,
+    ) -> Result<Self, ReadError> {
         let app: Option<App> = match &install {
-            Some(install) => reader.optional("Apps", reader.get(&install.metadata.namespace, install.name()).await)?.flatten(),
+            Some(install) => {
+                reader.optional("Apps", reader.get(&install.metadata.namespace, install.name()).await)?.flatten()
+            }
             None => None,
         };
         let statuses = install.iter().map(|it| &it.status).chain(app.iter().map(|it| &it.status));
         let errors = statuses.map(|status| status.useful_error_message.to_string()).chain([message]);
         let error = errors.map(|error| one_line(&error)).find(|error| !error.is_empty()).unwrap_or_default();
-        Ok(Self { addon, site, install, app, error, is_guessed: false, daemon_sets: Vec::new(), deployments: Vec::new() })
+        Ok(Self {
+            addon,
+            site,
+            install,
+            app,
+            error,
+            is_guessed: false,
+            daemon_sets: Vec::new(),
+            deployments: Vec::new(),
+        })
     }
 
     /// The label that kapp puts on all that the App deploys.
@@ -139,10 +167,13 @@ impl Package {
 
     async fn find_workloads(&mut self, reader: &Reader, remote: &Reader, sets: &[DaemonSet]) -> Result<(), ReadError> {
         let mut deployments = Vec::new();
-        let paths = |chosen: &dyn Fn(&Meta) -> bool| sets.iter().map(|set| &set.metadata).filter(|it| chosen(it)).map(Meta::path).collect();
+        let paths = |chosen: &dyn Fn(&Meta) -> bool| {
+            sets.iter().map(|set| &set.metadata).filter(|it| chosen(it)).map(Meta::path).collect()
+        };
         if let Some(label) = self.label(reader).await? {
             self.daemon_sets = paths(&|meta| label.matches(&meta.labels));
-            deployments = remote.optional("Deployments", remote.list(Query::all().labelled(label)).await)?.unwrap_or_default();
+            deployments =
+                remote.optional("Deployments", remote.list(Query::all().labelled(label)).await)?.unwrap_or_default();
         }
         if self.daemon_sets.is_empty() && deployments.is_empty() {
             let named = named_in(&self.error, "daemonset");

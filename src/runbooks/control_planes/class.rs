@@ -40,7 +40,9 @@ pub enum Error {
     TemplateVersion(String),
     #[error("the class already has a timeout of {0}, and it is only ever raised")]
     NotRaised(Span),
-    #[error("the class's patch {patch} may replace {path} whole, so no later patch can add to it safely; set the timeout in that patch")]
+    #[error(
+        "the class's patch {patch} may replace {path} whole, so no later patch can add to it safely; set the timeout in that patch"
+    )]
     Overwritten { patch: String, path: String },
 }
 
@@ -112,22 +114,35 @@ pub fn clone_with_timeout(class: &Value, template: &Value, name: &str, timeout: 
     let last = patch(LAST_PATCH, &format!("Lets kubeadm wait {timeout} for the control plane."), last);
     let mut spec = class["spec"].clone();
     spec["patches"] = first.into_iter().chain(own.into_iter().cloned()).chain(last).collect();
-    Ok(json!({"apiVersion": class["apiVersion"], "kind": class["kind"], "metadata": metadata(&class["metadata"], name), "spec": spec}))
+    Ok(
+        json!({"apiVersion": class["apiVersion"], "kind": class["kind"], "metadata": metadata(&class["metadata"], name), "spec": spec}),
+    )
 }
 
 fn operations<'a>(patch: &'a Value, reference: &TemplateRef) -> impl Iterator<Item = &'a Value> {
     let (api_version, kind) = (reference.api_version(), reference.kind.name);
     let applies = move |definition: &&Value| {
         let selector = &definition["selector"];
-        selector["apiVersion"] == api_version && selector["kind"] == kind && selector["matchResources"]["controlPlane"] == true
+        selector["apiVersion"] == api_version
+            && selector["kind"] == kind
+            && selector["matchResources"]["controlPlane"] == true
     };
     items(&patch["definitions"]).filter(applies).flat_map(|definition| items(&definition["jsonPatches"]))
 }
 
 /// The longest timeout that the template or a patch spells out.
 fn current_timeout(class: &Value, template: &Value, reference: &TemplateRef) -> Span {
-    let of_template = template.pointer(ROOT).and_then(|it| serde_json::from_value::<Kubeadm>(it.clone()).ok()).unwrap_or_default().timeout();
-    let leaf = reference.version.timeout_fields().first().map(|field| format!("{ROOT}/{}", field.join("/"))).unwrap_or_default();
+    let of_template = template
+        .pointer(ROOT)
+        .and_then(|it| serde_json::from_value::<Kubeadm>(it.clone()).ok())
+        .unwrap_or_default()
+        .timeout();
+    let leaf = reference
+        .version
+        .timeout_fields()
+        .first()
+        .map(|field| format!("{ROOT}/{}", field.join("/")))
+        .unwrap_or_default();
     let operations = items(&class["spec"]["patches"]).flat_map(|patch| operations(patch, reference));
     let values = operations.filter_map(|it| it["value"].pointer(leaf.strip_prefix(text(&it["path"]))?));
     let spans = values.filter_map(|value| value.as_i64().map(Span::seconds).or_else(|| text(value).parse().ok()));
@@ -152,7 +167,9 @@ fn presence(parent: &str, template: &Value, patches: &[&Value], reference: &Temp
         }
         for operation in operations(patch, reference) {
             let path = text(&operation["path"]);
-            let Some(below) = parent.strip_prefix(path).filter(|rest| rest.is_empty() || rest.starts_with('/')) else { continue };
+            let Some(below) = parent.strip_prefix(path).filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
+                continue;
+            };
             let unknowable = || Error::Overwritten { patch: text(&patch["name"]).to_owned(), path: path.to_owned() };
             let leaves = match operation.get("value") {
                 _ if operation["op"] == "remove" => Absent,

@@ -24,7 +24,9 @@ pub enum Reason {
 }
 
 fn prerequisites(machine: &Machine) -> impl Iterator<Item = &Condition> {
-    ["InfrastructureReady", "BootstrapReady", "BootstrapConfigReady"].into_iter().filter_map(|name| machine.status.conditions.get(name))
+    ["InfrastructureReady", "BootstrapReady", "BootstrapConfigReady"]
+        .into_iter()
+        .filter_map(|name| machine.status.conditions.get(name))
 }
 
 /// `None` while its VM or its bootstrap data is not ready.
@@ -68,11 +70,18 @@ impl Facts {
 
     fn no_address(&self) -> Option<Cause> {
         let status = &self.cluster.status;
-        let is_about_address = |it: &&Condition| ["WaitingForLoadBalancerIP", "WaitingForIP"].iter().any(|why| it.reason == *why || it.message.contains(why));
+        let is_about_address = |it: &&Condition| {
+            ["WaitingForLoadBalancerIP", "WaitingForIP"].iter().any(|why| it.reason == *why || it.message.contains(why))
+        };
         let condition = status.conditions.0.iter().filter(|it| it.status != Truth::True).find(is_about_address);
-        let service = self.load_balancer.as_ref().filter(|it| it.spec.r#type == "LoadBalancer" && it.status.load_balancer.ingress.is_empty());
+        let service = self
+            .load_balancer
+            .as_ref()
+            .filter(|it| it.spec.r#type == "LoadBalancer" && it.status.load_balancer.ingress.is_empty());
         let evidence = condition.map(|it| format!("The Cluster has {it}")).into_iter();
-        let evidence: Vec<_> = evidence.chain(service.map(|it| format!("Service {} has no ingress address", it.metadata.path()))).collect();
+        let evidence: Vec<_> = evidence
+            .chain(service.map(|it| format!("Service {} has no ingress address", it.metadata.path())))
+            .collect();
         let is_provisioned = status.infrastructure_ready || status.initialization.infrastructure_provisioned;
         let cause = Cause::new(Reason::LoadBalancerHasNoAddress, "the load balancer has no address, so no Machine has been created")
             .advise("A longer timeout cannot help. Check the load balancer's controller, and that its pool of addresses is not used up.");
@@ -107,9 +116,15 @@ impl Facts {
             Endpoint::Untried(why) => Cause::new(Reason::Unknown, format!("the control plane did not initialise within its timeout of {timeout}"))
                 .seen(format!("{endpoint} could not be asked: {why}")),
         };
-        let cause = cause.seen(format!("Machine {} has been up since {since} with no node, and its init timeout is {timeout}", machine.name()));
+        let cause = cause.seen(format!(
+            "Machine {} has been up since {since} with no node, and its init timeout is {timeout}",
+            machine.name()
+        ));
         let is_vsphere = self.cluster.spec.infrastructure_ref.kind.starts_with("VSphere");
-        let engine = is_vsphere.then(|| "With Avi, a new Service Engine takes 10 to 12 minutes to build: keep an extra one ready in its group.".to_owned());
+        let engine = is_vsphere.then(|| {
+            "With Avi, a new Service Engine takes 10 to 12 minutes to build: keep an extra one ready in its group."
+                .to_owned()
+        });
         self.by_hand(machine).into_iter().chain(engine).fold(cause, Cause::advise)
     }
 
@@ -118,15 +133,29 @@ impl Facts {
     }
 
     fn by_hand(&self, machine: &Machine) -> Vec<String> {
-        let replace = format!("Then, only if the cluster has never held data, replace the first Machine: {}", machine.kubectl("delete"));
+        let replace = format!(
+            "Then, only if the cluster has never held data, replace the first Machine: {}",
+            machine.kubectl("delete")
+        );
         let Some((namespace, class)) = self.cluster.class() else {
             return vec!["Raise the init timeout on the KubeadmControlPlane.".to_owned(), replace];
         };
-        let clone = format!("Clone the class with a longer timeout: unsnag clusterclass {} -n {} --init-timeout 25m", quote(class), quote(namespace));
+        let clone = format!(
+            "Clone the class with a longer timeout: unsnag clusterclass {} -n {} --init-timeout 25m",
+            quote(class),
+            quote(namespace)
+        );
         if self.is_owned_by_tanzu() {
             return vec![clone, "The TanzuKubernetesCluster would reset the class, so create the cluster anew as a Cluster of the clone.".to_owned()];
         }
-        vec![clone, format!("Apply the clone, name it under spec.topology, and see TopologyReconciled turn True: {}", self.cluster.kubectl("edit")), replace]
+        vec![
+            clone,
+            format!(
+                "Apply the clone, name it under spec.topology, and see TopologyReconciled turn True: {}",
+                self.cluster.kubectl("edit")
+            ),
+            replace,
+        ]
     }
 }
 
@@ -135,5 +164,7 @@ fn machine_failed(machine: &Machine) -> Cause {
     let evidence = prerequisites(machine).filter(|it| it.status != Truth::True).map(ToString::to_string).chain(failure);
     let cause = Cause::new(Reason::MachineFailed, "the first Machine is not up, so the init timeout is not the cause")
         .seen(format!("Machine {} is in the phase {:?}", machine.name(), machine.status.phase));
-    evidence.fold(cause, Cause::seen).advise(format!("Look at its infrastructure and bootstrap data: {}", machine.kubectl("describe")))
+    evidence
+        .fold(cause, Cause::seen)
+        .advise(format!("Look at its infrastructure and bootstrap data: {}", machine.kubectl("describe")))
 }

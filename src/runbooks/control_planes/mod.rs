@@ -29,7 +29,9 @@ pub static RUNBOOK: Runbook = Runbook {
     watches: &[Watch { kind: Cluster::KIND, field: None, target: Cluster::KIND, sight }],
     evidence: &[ControlPlane::KIND, Machine::KIND, KubeadmConfig::KIND, Service::KIND, ConfigMap::KIND],
     rights: |action| match action {
-        None => vec![Right::to("get", ControlPlane::KIND), Right::to("list", Machine::KIND), Right::to("get", Secret::KIND)],
+        None => {
+            vec![Right::to("get", ControlPlane::KIND), Right::to("list", Machine::KIND), Right::to("get", Secret::KIND)]
+        }
         Some(_) => vec![Right::to("patch", ControlPlane::KIND), Right::to("delete", Machine::KIND)],
     },
     workers: 32,
@@ -48,7 +50,10 @@ impl Cluster {
 fn sight(json: &str) -> Result<Vec<Suspicion>, String> {
     let cluster: Cluster = decode(json)?;
     let is_suspect = !cluster.is_initialised() && cluster.spec.control_plane_ref.kind == ControlPlane::KIND.name;
-    Ok(is_suspect.then(|| Suspicion::new(Problem::ControlPlaneInitTimedOut, &cluster.metadata.uid)).into_iter().collect())
+    Ok(is_suspect
+        .then(|| Suspicion::new(Problem::ControlPlaneInitTimedOut, &cluster.metadata.uid))
+        .into_iter()
+        .collect())
 }
 
 struct Facts {
@@ -84,7 +89,9 @@ impl Facts {
     }
 
     fn first_machine(&self) -> Option<&Machine> {
-        self.control_plane_machines().into_iter().min_by_key(|it| (it.metadata.is_deleting(), it.metadata.creation_timestamp))
+        self.control_plane_machines()
+            .into_iter()
+            .min_by_key(|it| (it.metadata.is_deleting(), it.metadata.creation_timestamp))
     }
 
     fn is_initialised(&self) -> bool {
@@ -106,7 +113,8 @@ async fn gather(reader: &Reader, Inquiry { namespace, name, depth, .. }: &Inquir
     };
     let Some(machine) = facts.first_machine().cloned() else {
         for service in [name.clone(), format!("{name}-control-plane-service")] {
-            facts.load_balancer = facts.load_balancer.or(reader.optional("Services", reader.get(namespace, &service).await)?.flatten());
+            facts.load_balancer =
+                facts.load_balancer.or(reader.optional("Services", reader.get(namespace, &service).await)?.flatten());
         }
         return Ok(Some(Box::new(facts)));
     };
@@ -114,7 +122,8 @@ async fn gather(reader: &Reader, Inquiry { namespace, name, depth, .. }: &Inquir
         facts.config = reader.optional("the KubeadmConfig", reader.get(namespace, &config.name).await)?.flatten();
     }
     if *depth >= Depth::Plan {
-        facts.health_checks = reader.optional("MachineHealthChecks", reader.list(Query::within(namespace)).await)?.unwrap_or_default();
+        facts.health_checks =
+            reader.optional("MachineHealthChecks", reader.list(Query::within(namespace)).await)?.unwrap_or_default();
     }
     // Asked last, so that the proof is the freshest fact when a Machine is deleted on it.
     if diagnosis::up_since(&machine).is_some() && !facts.is_initialised() {
@@ -126,10 +135,14 @@ async fn gather(reader: &Reader, Inquiry { namespace, name, depth, .. }: &Inquir
 async fn ask_endpoint(reader: &Reader, facts: &Facts, machine: &Machine) -> Endpoint {
     // A kubeadm-config among plain files is more likely the management cluster's own.
     if !reader.is_complete() {
-        return Endpoint::Untried("files cannot show whether it answers; run `unsnag diagnose` on the management cluster".to_owned());
+        return Endpoint::Untried(
+            "files cannot show whether it answers; run `unsnag diagnose` on the management cluster".to_owned(),
+        );
     }
     let Meta { namespace, name, .. } = &facts.cluster.metadata;
-    let ask = async { cluster_api::connect(reader, namespace, name).await?.get::<ConfigMap>("kube-system", "kubeadm-config").await };
+    let ask = async {
+        cluster_api::connect(reader, namespace, name).await?.get::<ConfigMap>("kube-system", "kubeadm-config").await
+    };
     match ask.await {
         Ok(Some(_)) => Endpoint::HasKubeadmConfig,
         Ok(None) => Endpoint::NoKubeadmConfig,
@@ -153,7 +166,12 @@ async fn ask_endpoint(reader: &Reader, facts: &Facts, machine: &Machine) -> Endp
 impl Case for Facts {
     fn target(&self) -> Target {
         let target = self.cluster.target();
-        Target { api_version: Some(self.cluster.api_version.clone()).filter(|it| !it.is_empty()).unwrap_or(target.api_version), ..target }
+        Target {
+            api_version: Some(self.cluster.api_version.clone())
+                .filter(|it| !it.is_empty())
+                .unwrap_or(target.api_version),
+            ..target
+        }
     }
 
     fn meta(&self) -> &Meta {

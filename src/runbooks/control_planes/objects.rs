@@ -15,11 +15,16 @@ const SECONDS: &str = "controlPlaneComponentHealthCheckSeconds";
 pub type ControlPlane = Object<ControlPlaneSpec, ControlPlaneStatus>;
 resource!(
     ControlPlane,
-    Kind::new("controlplane.cluster.x-k8s.io", VERSIONS, "KubeadmControlPlane", "kubeadmcontrolplanes").keeping(&[PAUSED, REMEDIATING])
+    Kind::new("controlplane.cluster.x-k8s.io", VERSIONS, "KubeadmControlPlane", "kubeadmcontrolplanes")
+        .keeping(&[PAUSED, REMEDIATING])
 );
 
 pub type KubeadmConfig = Object<Kubeadm, Ignored>;
-resource!(KubeadmConfig, Kind::new("bootstrap.cluster.x-k8s.io", VERSIONS, "KubeadmConfig", "kubeadmconfigs").keeping(&[CERTIFICATES_EXPIRY]));
+resource!(
+    KubeadmConfig,
+    Kind::new("bootstrap.cluster.x-k8s.io", VERSIONS, "KubeadmConfig", "kubeadmconfigs")
+        .keeping(&[CERTIFICATES_EXPIRY])
+);
 
 pub type HealthCheck = Object<HealthCheckSpec, Ignored>;
 resource!(HealthCheck, Kind::new("cluster.x-k8s.io", VERSIONS, "MachineHealthCheck", "machinehealthchecks"));
@@ -127,13 +132,23 @@ impl ControlPlane {
 
     /// The topology controller would put the class's value back. Its entry may be in either version.
     pub fn is_timeout_set_by_class(&self) -> bool {
-        [Version::V1beta1, Version::V1beta2].iter().flat_map(|version| version.timeout_fields()).any(|[section, part, field]| {
-            self.metadata.managers_of(&["spec", "kubeadmConfigSpec", section, part, field]).any(|it| it == "capi-topology")
-        })
+        [Version::V1beta1, Version::V1beta2].iter().flat_map(|version| version.timeout_fields()).any(
+            |[section, part, field]| {
+                self.metadata
+                    .managers_of(&["spec", "kubeadmConfigSpec", section, part, field])
+                    .any(|it| it == "capi-topology")
+            },
+        )
     }
 
     pub fn api_port(&self) -> u16 {
-        self.spec.kubeadm_config_spec.init_configuration.local_api_endpoint.bind_port.filter(|port| *port > 0).unwrap_or(6443)
+        self.spec
+            .kubeadm_config_spec
+            .init_configuration
+            .local_api_endpoint
+            .bind_port
+            .filter(|port| *port > 0)
+            .unwrap_or(6443)
     }
 
     fn initialised(&self) -> Vec<bool> {
@@ -142,8 +157,13 @@ impl ControlPlane {
             Truth::Unknown => None,
             truth => Some(truth == Truth::True),
         });
-        let is_waiting = status.conditions.get("Available").filter(|it| it.reason == "WaitingForKubeadmInit").map(|_| false);
-        [status.initialized, status.initialization.control_plane_initialized, is_waiting].into_iter().chain(by_condition).flatten().collect()
+        let is_waiting =
+            status.conditions.get("Available").filter(|it| it.reason == "WaitingForKubeadmInit").map(|_| false);
+        [status.initialized, status.initialization.control_plane_initialized, is_waiting]
+            .into_iter()
+            .chain(by_condition)
+            .flatten()
+            .collect()
     }
 
     pub fn is_initialised(&self) -> bool {

@@ -53,7 +53,9 @@ fn wanted(order: &Order) -> Span {
 
 impl Facts {
     pub(super) fn is_replaced(&self, machine: &str) -> bool {
-        self.machines.as_ref().is_some_and(|all| all.iter().all(|it| it.metadata.uid != machine || it.metadata.is_deleting()))
+        self.machines
+            .as_ref()
+            .is_some_and(|all| all.iter().all(|it| it.metadata.uid != machine || it.metadata.is_deleting()))
     }
 
     pub(super) fn propose(&self, order: &Order) -> Result<Proposal, String> {
@@ -62,7 +64,10 @@ impl Facts {
         let steps = vec![
             format!("Raise the init timeout of KubeadmControlPlane {} to {timeout}", control_plane.name()),
             "See the value hold".to_owned(),
-            format!("Prove again that the cluster never initialised, and delete Machine {} with its etcd", machine.name()),
+            format!(
+                "Prove again that the cluster never initialised, and delete Machine {} with its etcd",
+                machine.name()
+            ),
             "See a new Machine initialise the control plane".to_owned(),
         ];
         Ok(Proposal { steps, reversible: false, hold: self.may_delete(order, control_plane, machine).err() })
@@ -94,11 +99,21 @@ impl Facts {
             Cause::new(Reason::NoProof, format!("the first Machine may not be deleted: {doubt}"))
                 .advise("No approval replaces this proof. If you know that the cluster holds nothing, follow the steps by hand.")
         });
-        let checks = self.health_checks.iter().filter(|it| it.spec.cluster_name == self.cluster.name() && it.spec.selector.matches(&machine.metadata.labels));
-        let hasty = checks.filter_map(|check| Some((check, check.patience().filter(|it| *it <= wanted(order))?))).map(|(check, patience)| {
-            Cause::new(Reason::HealthCheckTooShort, format!("MachineHealthCheck {} gives up on a Machine after {patience}, before the new timeout ends", check.name()))
-                .advise("Raise its node startup timeout, or lower the policy's controlPlane.initTimeout.")
+        let checks = self.health_checks.iter().filter(|it| {
+            it.spec.cluster_name == self.cluster.name() && it.spec.selector.matches(&machine.metadata.labels)
         });
+        let hasty = checks.filter_map(|check| Some((check, check.patience().filter(|it| *it <= wanted(order))?))).map(
+            |(check, patience)| {
+                Cause::new(
+                    Reason::HealthCheckTooShort,
+                    format!(
+                        "MachineHealthCheck {} gives up on a Machine after {patience}, before the new timeout ends",
+                        check.name()
+                    ),
+                )
+                .advise("Raise its node startup timeout, or lower the policy's controlPlane.initTimeout.")
+            },
+        );
         Hold::unless_clear(doubts.chain(hasty))
     }
 
@@ -106,27 +121,49 @@ impl Facts {
     fn doubts(&self, order: &Order, control_plane: &ControlPlane, machine: &Machine) -> Vec<&'static str> {
         let cluster = &self.cluster;
         let metas = [&cluster.metadata, &control_plane.metadata, &machine.metadata];
-        let says_uninitialised = cluster.status.conditions.truth("ControlPlaneInitialized") == Truth::False && control_plane.says_uninitialised();
+        let says_uninitialised = cluster.status.conditions.truth("ControlPlaneInitialized") == Truth::False
+            && control_plane.says_uninitialised();
         let versions = cluster.spec.topology.iter().map(|it| &it.version).chain([&machine.spec.version]);
         let is_remediating = control_plane.metadata.annotation(REMEDIATING).is_some()
             || machine.metadata.annotation(REMEDIATE).is_some()
             || machine.status.conditions.truth("OwnerRemediated") == Truth::False;
         let had_certificates = machine.status.certificates_expiry_date.is_some()
-            || self.config.iter().map(|it| &it.metadata).chain([&machine.metadata]).any(|it| it.annotation(CERTIFICATES_EXPIRY).is_some());
-        let is_overdue = up_since(machine).is_some_and(|since| after(since, self.started_with(order, control_plane).0 + MARGIN) <= order.now);
+            || self
+                .config
+                .iter()
+                .map(|it| &it.metadata)
+                .chain([&machine.metadata])
+                .any(|it| it.annotation(CERTIFICATES_EXPIRY).is_some());
+        let is_overdue = up_since(machine)
+            .is_some_and(|since| after(since, self.started_with(order, control_plane).0 + MARGIN) <= order.now);
         let doubts = [
-            (self.is_initialised() || !says_uninitialised, "the Cluster and its control plane do not both say that they are uninitialised"),
+            (
+                self.is_initialised() || !says_uninitialised,
+                "the Cluster and its control plane do not both say that they are uninitialised",
+            ),
             (cluster.is_paused() || metas.iter().any(|it| is_paused(it)), "the cluster is paused"),
             (metas.iter().any(|it| it.is_deleting()), "the cluster or the Machine is being deleted"),
             (self.control_plane_machines().len() != 1, "there are several control plane Machines"),
             (self.machines.iter().flatten().any(|it| it.status.node_ref.is_some()), "a Machine has a node"),
-            (control_plane.spec.kubeadm_config_spec.cluster_configuration.etcd.external.is_some(), "its etcd is external, and may hold data"),
-            (had_certificates || metas.iter().any(|it| it.label("velero.io/restore-name").is_some()), "the cluster was restored, or has run before"),
-            (versions.into_iter().any(|it| !it.is_empty() && *it != control_plane.spec.version), "a change of version is pending"),
+            (
+                control_plane.spec.kubeadm_config_spec.cluster_configuration.etcd.external.is_some(),
+                "its etcd is external, and may hold data",
+            ),
+            (
+                had_certificates || metas.iter().any(|it| it.label("velero.io/restore-name").is_some()),
+                "the cluster was restored, or has run before",
+            ),
+            (
+                versions.into_iter().any(|it| !it.is_empty() && *it != control_plane.spec.version),
+                "a change of version is pending",
+            ),
             (is_remediating, "Cluster API is about to replace it"),
             (!is_overdue, "kubeadm may still be waiting"),
             (self.endpoint == Endpoint::HasKubeadmConfig, "its API server has kubeadm-config, so it did initialise"),
-            (!matches!(self.endpoint, Endpoint::NoKubeadmConfig | Endpoint::HasKubeadmConfig), "its API server does not answer, so it may have initialised unseen"),
+            (
+                !matches!(self.endpoint, Endpoint::NoKubeadmConfig | Endpoint::HasKubeadmConfig),
+                "its API server does not answer, so it may have initialised unseen",
+            ),
         ];
         doubts.into_iter().filter_map(|(applies, doubt)| applies.then_some(doubt)).collect()
     }
@@ -139,7 +176,9 @@ impl Facts {
         if self.is_initialised() || self.subject() != order.subject {
             return superseded("the control plane initialised, or its first Machine changed");
         }
-        let is_reverted = |it: &ControlPlane| it.timeout() < wanted(order) && notes.raised_at.is_some_and(|sent| it.metadata.generation > sent);
+        let is_reverted = |it: &ControlPlane| {
+            it.timeout() < wanted(order) && notes.raised_at.is_some_and(|sent| it.metadata.generation > sent)
+        };
         if self.control_plane.as_ref().is_some_and(is_reverted) {
             let message = "the timeout was put back by its owner, so no Machine was deleted; see the advice on `unsnag clusterclass`";
             return Step::at(1, Then::Failed(Failure::new("Reverted", message).harmless()));
@@ -153,15 +192,28 @@ impl Facts {
         }
         if control_plane.timeout() < wanted(order) {
             notes.raised_at = Some(control_plane.metadata.generation);
-            let raise = Raise { old: control_plane.timeout(), set: wanted(order), at: order.now, machine: order.subject.to_owned() };
+            let raise = Raise {
+                old: control_plane.timeout(),
+                set: wanted(order),
+                at: order.now,
+                machine: order.subject.to_owned(),
+            };
             let patch = order.signature.mark(control_plane.timeout_patch(wanted(order)), raise);
             return Step::at(0, Then::Change(Write::patch(control_plane, patch)));
         }
         let is_class_based = self.cluster.spec.topology.is_some();
         let raise = order.signature.values::<Raise>(&control_plane.metadata).filter(|_| is_class_based);
         let held_at = raise.map(|raise| after(raise.at, HOLDING)).filter(|at| order.now < *at);
-        if !control_plane.is_observed() || held_at.is_some() || (is_class_based && !self.cluster.status.conditions.is_true("TopologyReconciled")) {
-            return Step::at(1, Then::wait(Activity::Acting, "waiting for Cluster API to accept the new timeout").needing(HOLDING).until(held_at));
+        if !control_plane.is_observed()
+            || held_at.is_some()
+            || (is_class_based && !self.cluster.status.conditions.is_true("TopologyReconciled"))
+        {
+            return Step::at(
+                1,
+                Then::wait(Activity::Acting, "waiting for Cluster API to accept the new timeout")
+                    .needing(HOLDING)
+                    .until(held_at),
+            );
         }
         notes.delete_sent = true;
         Step::at(2, Then::Change(Write::delete_unchanged(machine)))
@@ -174,11 +226,15 @@ impl Facts {
                 Then::Done(format!("the control plane has initialised on Machine {}", machine.name()))
             }
             Some(machine) if self.config.is_some() && self.machine_timeout() < wanted(order) => {
-                Then::Failed(Failure::new("TimeoutNotApplied", format!("the new Machine {} did not get the longer timeout", machine.name())))
+                Then::Failed(Failure::new(
+                    "TimeoutNotApplied",
+                    format!("the new Machine {} did not get the longer timeout", machine.name()),
+                ))
             }
             _ => {
                 let timeout = self.control_plane.as_ref().map_or(wanted(order), ControlPlane::timeout);
-                Then::wait(Activity::Verifying, "waiting for a new Machine to initialise the control plane").needing(BOOT + timeout.0)
+                Then::wait(Activity::Verifying, "waiting for a new Machine to initialise the control plane")
+                    .needing(BOOT + timeout.0)
             }
         }
     }

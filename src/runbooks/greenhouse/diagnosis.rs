@@ -51,8 +51,10 @@ impl Facts {
 
     /// Empty if it cannot be told.
     pub(super) fn expected_server(&self) -> String {
-        let url = self.secret.as_ref().and_then(|secret| secret.metadata.annotation("oidc.greenhouse.sap/api-server-url"));
-        if self.is_oidc() { url.map(address) } else { self.key(SOURCE).map(|source| source.server.clone()) }.unwrap_or_default()
+        let url =
+            self.secret.as_ref().and_then(|secret| secret.metadata.annotation("oidc.greenhouse.sap/api-server-url"));
+        if self.is_oidc() { url.map(address) } else { self.key(SOURCE).map(|source| source.server.clone()) }
+            .unwrap_or_default()
     }
 
     /// The Secret of a cluster that is neither onboarding nor being deleted.
@@ -81,7 +83,11 @@ impl Facts {
     fn inventory(&self, secret: &Secret) -> String {
         let keys: Vec<_> = secret.summary.keys().map(String::as_str).collect();
         let keys = if keys.is_empty() { "no keys".to_owned() } else { format!("the keys {}", keys.join(", ")) };
-        format!("Secret {} has {keys}; the Cluster has KubeConfigValid={}", secret.metadata.path(), self.cluster.kubeconfig_valid())
+        format!(
+            "Secret {} has {keys}; the Cluster has KubeConfigValid={}",
+            secret.metadata.path(),
+            self.cluster.kubeconfig_valid()
+        )
     }
 
     pub(super) fn why_missing(&self, secret: &Secret, now: Timestamp) -> (Reason, Cause) {
@@ -119,8 +125,12 @@ impl Facts {
         let is_reported = self.cluster.kubeconfig_valid() == Truth::False;
         let (reason, fault) = match (key.form, key.expires) {
             (Form::Empty, _) => (Reason::KeyEmpty, "is empty".to_owned()),
-            _ if !is_complete(key) => (Reason::KeyUnparsable, "is not a kubeconfig with a server and a credential".to_owned()),
-            (_, Some(expired)) if expired <= now => (Reason::TokenExpired, format!("holds a credential that expired at {expired}")),
+            _ if !is_complete(key) => {
+                (Reason::KeyUnparsable, "is not a kubeconfig with a server and a credential".to_owned())
+            }
+            (_, Some(expired)) if expired <= now => {
+                (Reason::TokenExpired, format!("holds a credential that expired at {expired}"))
+            }
             _ if is_reported && !expected.is_empty() && key.server != expected => {
                 (Reason::StaleEndpoint, format!("names the server {}, and the cluster is at {expected}", key.server))
             }
@@ -131,7 +141,11 @@ impl Facts {
         };
         let removal = format!(r#"{} --type=merge -p '{{"data":{{"{KEY}":null}}}}'"#, secret.kubectl("patch"));
         let cause = Cause::new(reason, format!("{KEY} {fault}, and Greenhouse does not replace a key that is present"));
-        Some(cause.seen(self.inventory(secret)).advise(format!("Once Greenhouse has a credential that works, remove the key: {removal}")))
+        Some(
+            cause
+                .seen(self.inventory(secret))
+                .advise(format!("Once Greenhouse has a credential that works, remove the key: {removal}")),
+        )
     }
 
     /// Why Greenhouse would have nothing to regenerate the key from.
@@ -139,10 +153,13 @@ impl Facts {
         let fault = match self.key(SOURCE) {
             _ if self.is_oidc() => {
                 let has_authority = self.key("ca.crt").is_some_and(|it| it.form != Form::Empty);
-                (!has_authority || self.expected_server().is_empty()).then(|| "the OIDC Secret lacks ca.crt or its API server's URL".to_owned())?
+                (!has_authority || self.expected_server().is_empty())
+                    .then(|| "the OIDC Secret lacks ca.crt or its API server's URL".to_owned())?
             }
             None => format!("the key {SOURCE} is missing"),
-            Some(source) if !is_complete(source) => format!("{SOURCE} is not a kubeconfig with a server and a credential"),
+            Some(source) if !is_complete(source) => {
+                format!("{SOURCE} is not a kubeconfig with a server and a credential")
+            }
             Some(source) if !is_live(source, now) => format!("the credential in {SOURCE} has expired"),
             Some(source) if source.credential == Credential::External && self.key(KEY).is_some() => {
                 format!("{SOURCE} relies on a program or a file that Greenhouse may not have")
@@ -154,6 +171,9 @@ impl Facts {
             Some(_) => return None,
         };
         let cause = Cause::new(Reason::NoUsableCredential, format!("Greenhouse cannot generate {KEY}: {fault}"));
-        Some(cause.seen(self.inventory(secret)).advise(format!("Check that the cluster is up, and give the Secret working access to it: {}", secret.kubectl("edit"))))
+        Some(cause.seen(self.inventory(secret)).advise(format!(
+            "Check that the cluster is up, and give the Secret working access to it: {}",
+            secret.kubectl("edit")
+        )))
     }
 }

@@ -11,7 +11,9 @@ mod tests;
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::{Case, Failure, Gathered, Inquiry, Onset, Order, Proposal, Right, Runbook, Step, Suspicion, Undo, Verdict, Watch};
+use super::{
+    Case, Failure, Gathered, Inquiry, Onset, Order, Proposal, Right, Runbook, Step, Suspicion, Undo, Verdict, Watch,
+};
 use crate::{
     api::{Action, Journal, Problem, Target},
     cluster::{Ignored, Kind, Meta, Object, Reader, Resource, Secret, Truth, decode, resource, views},

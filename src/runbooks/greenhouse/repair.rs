@@ -50,7 +50,11 @@ impl Facts {
                 (_, cause) => return Err(cause.message),
             }
         } else {
-            let nudge = if self.is_oidc() { "Give Greenhouse time to notice".to_owned() } else { format!("{expire}, if the key stays absent") };
+            let nudge = if self.is_oidc() {
+                "Give Greenhouse time to notice".to_owned()
+            } else {
+                format!("{expire}, if the key stays absent")
+            };
             vec![format!("Move {KEY} aside within the Secret"), nudge, verify, "Drop the copy".to_owned()]
         };
         Ok(Proposal { steps, reversible: true, hold: self.may_begin(order, secret).err() })
@@ -58,9 +62,13 @@ impl Facts {
 
     fn may_begin(&self, order: &Order, secret: &Secret) -> Result<(), Hold> {
         order.signature.unless_taken(&secret.metadata)?;
-        let owners = secret.metadata.owner_references.iter().filter(|owner| Cluster::KIND.is(&owner.api_version, &owner.kind));
+        let owners =
+            secret.metadata.owner_references.iter().filter(|owner| Cluster::KIND.is(&owner.api_version, &owner.kind));
         let foreign = owners.filter(|owner| owner.uid != self.cluster.metadata.uid).map(|owner| {
-            Cause::new(Reason::ForeignSecret, format!("the Secret belongs to another Cluster, whose uid is {}", owner.uid))
+            Cause::new(
+                Reason::ForeignSecret,
+                format!("the Secret belongs to another Cluster, whose uid is {}", owner.uid),
+            )
         });
         let in_the_way = self.key(BACKUP).filter(|_| order.action == Action::RegenerateKubeconfig).map(|_| {
             Cause::new(Reason::ForeignSecret, format!("the Secret already has a key {BACKUP}, which would be lost"))
@@ -84,7 +92,10 @@ impl Facts {
         if self.has_new_key(order.now) {
             // Greenhouse sets the timestamp after the key. If it does not, the undo puts the old one back.
             let is_due = is_expired && order.now < after(order.progress_at, REACTION);
-            return Step::at(1, if is_due { Then::wait(Activity::Verifying, "waiting for the new timestamp") } else { self.done() });
+            return Step::at(
+                1,
+                if is_due { Then::wait(Activity::Verifying, "waiting for the new timestamp") } else { self.done() },
+            );
         }
         if notes.expiry.is_some_and(|expiry| self.expiry() != Some(expiry.old)) {
             return Step::at(1, self.await_key(if is_expired { Activity::Acting } else { Activity::Verifying }));
@@ -114,7 +125,9 @@ impl Facts {
             return Step::at(0, then);
         };
         let nudge_at = after(moved_at, REACTION);
-        let needs_nudge = !self.is_oidc() && self.expiry() > Some(order.now) && notes.expiry.is_none_or(|it| self.expiry() == Some(it.old));
+        let needs_nudge = !self.is_oidc()
+            && self.expiry() > Some(order.now)
+            && notes.expiry.is_none_or(|it| self.expiry() == Some(it.old));
         match self.key(KEY) {
             Some(_) if is_verified => Step::at(3, Then::Tidy(self.put_back(secret))),
             Some(_) => Step::at(2, Then::wait(Activity::Verifying, "waiting for Greenhouse to find the new key valid")),
@@ -158,7 +171,8 @@ impl Facts {
     }
 
     pub(super) fn take_back(&self, install: &str, notes: &Notes) -> Option<Write> {
-        let moved = self.secret.as_ref().filter(|it| marker::ours::<MovedAside>(&it.metadata, install, self.problem).is_some());
+        let moved =
+            self.secret.as_ref().filter(|it| marker::ours::<MovedAside>(&it.metadata, install, self.problem).is_some());
         let expired = notes.expiry.filter(|expiry| self.expiry() == Some(expiry.set));
         expired.map(|expiry| self.set_expiry(expiry.old)).or_else(|| moved.map(|secret| self.put_back(secret)))
     }

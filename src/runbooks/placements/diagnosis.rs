@@ -70,7 +70,9 @@ impl Facts {
         let is_cause_of_hold = !held.is_empty() || certainty != Certainty::Definite;
         waiting.retain(|_| is_cause_of_hold || now.duration_since(since) >= PATIENCE);
         let mut causes: Vec<_> = definite.into_iter().chain(stale).chain(waiting).collect();
-        causes.sort_by_key(|cause| (cause.reason == Reason::Unknown.to_string(), cause.stage.as_ref().and_then(|it| it.parse::<Stage>().ok())));
+        causes.sort_by_key(|cause| {
+            (cause.reason == Reason::Unknown.to_string(), cause.stage.as_ref().and_then(|it| it.parse::<Stage>().ok()))
+        });
         causes.extend(self.held_back(&held, &blockers));
         let causes = Cause::grouped(causes);
         if causes.is_empty() {
@@ -83,7 +85,8 @@ impl Facts {
     fn last_transition(&self) -> Timestamp {
         let status = &self.placement.status;
         let conditions = status.placement_statuses.iter().flat_map(|it| &it.conditions.0).chain(&status.conditions.0);
-        let created = self.latest.iter().map(|it| &it.metadata).chain([&self.placement.metadata]).map(|it| it.creation_timestamp);
+        let created =
+            self.latest.iter().map(|it| &it.metadata).chain([&self.placement.metadata]).map(|it| it.creation_timestamp);
         conditions.map(|condition| condition.last_transition_time).chain(created).flatten().max().unwrap_or_default()
     }
 
@@ -99,7 +102,9 @@ impl Facts {
         {
             return Standing::Failing(vec![self.heartbeat_stopped(name, last, open)]);
         }
-        let Some((stage, condition)) = open else { return self.old_snapshot(member).map_or(Standing::Well, |it| Standing::Waiting(vec![it])) };
+        let Some((stage, condition)) = open else {
+            return self.old_snapshot(member).map_or(Standing::Well, |it| Standing::Waiting(vec![it]));
+        };
         let seen = |cause: Cause| cause.at([name]).seen(format!("{name} has {condition}"));
         let of_manifests = manifests::causes(member, stage);
         let is_reported_done = self.works(name).next().is_some() && self.works(name).all(|work| work.is_done());
@@ -136,14 +141,23 @@ impl Facts {
         let evidence = match self.binding(name).zip(self.latest.as_ref()) {
             _ if self.placement.is_external() => return None,
             Some((binding, latest)) if binding.spec.resource_snapshot_name != latest.name() => {
-                format!("Binding {} is on {}, and the latest snapshot is {}", binding.name(), binding.spec.resource_snapshot_name, latest.name())
+                format!(
+                    "Binding {} is on {}, and the latest snapshot is {}",
+                    binding.name(),
+                    binding.spec.resource_snapshot_name,
+                    latest.name()
+                )
             }
             None if self.placement.is_behind(member) => {
-                format!("{name} is at index {}, and the placement at {}", member.observed_resource_index, self.placement.status.observed_resource_index)
+                format!(
+                    "{name} is at index {}, and the placement at {}",
+                    member.observed_resource_index, self.placement.status.observed_resource_index
+                )
             }
             _ => return None,
         };
-        let cause = Stage::RolloutStarted.cause(Reason::MemberOnOldSnapshot, "the member looks well, and runs an old snapshot");
+        let cause =
+            Stage::RolloutStarted.cause(Reason::MemberOnOldSnapshot, "the member looks well, and runs an old snapshot");
         Some(cause.at([name]).seen(evidence).advise("ResyncBinding makes the hub look at the binding again."))
     }
 
@@ -157,7 +171,8 @@ impl Facts {
         if self.placement.spec.policy.placement_type != PlacementType::Some || self.placement.is_external() {
             return cause;
         }
-        let taint = quote(r#"[{"op":"add","path":"/spec/taints","value":[{"key":"unsnag.dev/avoid","effect":"NoSchedule"}]}]"#);
+        let taint =
+            quote(r#"[{"op":"add","path":"/spec/taints","value":[{"key":"unsnag.dev/avoid","effect":"NoSchedule"}]}]"#);
         let eviction = serde_json::json!({
             "apiVersion": "placement.kubernetes-fleet.io/v1beta1",
             "kind": "ClusterResourcePlacementEviction",
@@ -174,16 +189,25 @@ impl Facts {
         let first = held.first()?;
         let cause = if !blockers.is_empty() {
             Stage::RolloutStarted
-                .cause(Reason::RolloutHeldByMember, format!("held back until {} is well, as the rollout strategy intends", some_of(blockers)))
+                .cause(
+                    Reason::RolloutHeldByMember,
+                    format!("held back until {} is well, as the rollout strategy intends", some_of(blockers)),
+                )
                 .advise("Mend that member. Widening the rollout would spread the failure.")
         } else if self.placement.is_short() {
             Stage::RolloutStarted
-                .cause(Reason::RolloutHeldByShortfall, "the missing clusters use up maxUnavailable, so no member may be updated")
+                .cause(
+                    Reason::RolloutHeldByShortfall,
+                    "the missing clusters use up maxUnavailable, so no member may be updated",
+                )
                 .advise("Mend the shortfall. WidenRollout gets this one update through; the next jams again.")
         } else {
-            Stage::RolloutStarted.cause(Reason::Unknown, "the rollout does not move on, although no member fails").advise("Check maxUnavailable, and the hub agent's log.")
+            Stage::RolloutStarted
+                .cause(Reason::Unknown, "the rollout does not move on, although no member fails")
+                .advise("Check maxUnavailable, and the hub agent's log.")
         };
-        let evidence = self.placement.first_open(first).map(|(_, condition)| format!("{} has {condition}", first.cluster_name));
+        let evidence =
+            self.placement.first_open(first).map(|(_, condition)| format!("{} has {condition}", first.cluster_name));
         Some(evidence.into_iter().fold(cause, Cause::seen).at(held.iter().map(|member| &member.cluster_name)))
     }
 }

@@ -35,23 +35,40 @@ pub fn reason_of(manifest: &Manifest) -> Reason {
 /// One cause for each way in which the member's manifests fail.
 pub fn causes(member: &MemberStatus, stage: Stage) -> Vec<Cause> {
     let mut by_reason = BTreeMap::<Reason, Vec<&Manifest>>::new();
-    let of_stage = member.failed_placements.iter().filter(|it| (it.condition.r#type == "Available") == (stage == Stage::Available));
+    let of_stage = member
+        .failed_placements
+        .iter()
+        .filter(|it| (it.condition.r#type == "Available") == (stage == Stage::Available));
     of_stage.for_each(|manifest| by_reason.entry(reason_of(manifest)).or_default().push(manifest));
     let name = &member.cluster_name;
     let cause = |(reason, manifests): (Reason, Vec<&Manifest>)| {
         let (message, advice) = words(reason);
         let mut cause = stage.cause(reason, message).at([name]).advise(advice);
         for manifest in manifests.iter().take(SHOWN_PER_MEMBER) {
-            let differing = member.drifted_placements.iter().chain(&member.diffed_placements).filter(|it| it.to_string() == manifest.to_string());
+            let differing = member
+                .drifted_placements
+                .iter()
+                .chain(&member.diffed_placements)
+                .filter(|it| it.to_string() == manifest.to_string());
             let paths = some_of(differing.flat_map(|it| &it.observed_drifts).map(|difference| &difference.path));
             let paths = if paths.is_empty() { paths } else { format!(" differs at {paths}") };
             cause = cause.seen(format!("On {name}, {manifest}{paths}: {}", manifest.condition));
         }
         if manifests.len() > SHOWN_PER_MEMBER {
-            cause = cause.seen(format!("On {name}, {} more manifests fail alike, and are left out", manifests.len() - SHOWN_PER_MEMBER));
+            cause = cause.seen(format!(
+                "On {name}, {} more manifests fail alike, and are left out",
+                manifests.len() - SHOWN_PER_MEMBER
+            ));
         }
-        match manifests.first().filter(|it| reason == ResourceNotAvailable && ["Deployment", "DaemonSet"].contains(&it.kind.as_str())) {
-            Some(it) => cause.advise(format!("On the member: unsnag diagnose -n {} {}", quote(&it.namespace), quote(&format!("{}/{}", it.kind, it.name)))),
+        match manifests
+            .first()
+            .filter(|it| reason == ResourceNotAvailable && ["Deployment", "DaemonSet"].contains(&it.kind.as_str()))
+        {
+            Some(it) => cause.advise(format!(
+                "On the member: unsnag diagnose -n {} {}",
+                quote(&it.namespace),
+                quote(&format!("{}/{}", it.kind, it.name))
+            )),
             None => cause,
         }
     };
@@ -60,16 +77,33 @@ pub fn causes(member: &MemberStatus, stage: Stage) -> Vec<Cause> {
 
 fn words(reason: Reason) -> (&'static str, &'static str) {
     match reason {
-        ManifestOverQuota => ("a quota on the member refuses a manifest", "Raise the quota on the member. Its agent may then wait up to 15 minutes, which RetryWork cuts short."),
-        ManifestForbidden => ("the member forbids a manifest", "Change the manifest on the hub, or the admission rule or RBAC on the member that the evidence names."),
-        ManifestInvalid => ("the member finds a manifest invalid", "Correct the manifest on the hub. A field that cannot change needs the object to be recreated."),
-        ManifestKindMissing => ("the member does not know a manifest's kind", "Install the CRD on the member, or select it in a placement."),
+        ManifestOverQuota => (
+            "a quota on the member refuses a manifest",
+            "Raise the quota on the member. Its agent may then wait up to 15 minutes, which RetryWork cuts short.",
+        ),
+        ManifestForbidden => (
+            "the member forbids a manifest",
+            "Change the manifest on the hub, or the admission rule or RBAC on the member that the evidence names.",
+        ),
+        ManifestInvalid => (
+            "the member finds a manifest invalid",
+            "Correct the manifest on the hub. A field that cannot change needs the object to be recreated.",
+        ),
+        ManifestKindMissing => (
+            "the member does not know a manifest's kind",
+            "Install the CRD on the member, or select it in a placement.",
+        ),
         ManifestOwnedByOthers => (
             "an object already exists on the member, and belongs to someone else",
             "Decide which side wins. Taking over affects every member at once, and what is adopted is deleted with the placement.",
         ),
-        ManifestDrifted => ("an object was changed on the member, and whenToApply is IfNotDrifted", "Undo the change on the member, or make the same change on the hub."),
-        ResourceNotAvailable => ("a resource is applied and does not become available", "Look at the resource on the member."),
+        ManifestDrifted => (
+            "an object was changed on the member, and whenToApply is IfNotDrifted",
+            "Undo the change on the member, or make the same change on the hub.",
+        ),
+        ResourceNotAvailable => {
+            ("a resource is applied and does not become available", "Look at the resource on the member.")
+        }
         _ => ("the member fails to apply a manifest", "Mend what the evidence names, on the hub or on the member."),
     }
 }

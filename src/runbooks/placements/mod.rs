@@ -18,7 +18,9 @@ use std::{collections::BTreeMap, rc::Rc};
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::{Case, Failure, Gathered, Inquiry, Onset, Order, Proposal, Right, Runbook, Step, Suspicion, Undo, Verdict, Watch};
+use super::{
+    Case, Failure, Gathered, Inquiry, Onset, Order, Proposal, Right, Runbook, Step, Suspicion, Undo, Verdict, Watch,
+};
 use crate::{
     api::{Action, Journal, Problem, Selector, Target},
     cluster::{Meta, Query, Reader, Resource, decode},
@@ -43,14 +45,20 @@ pub static RUNBOOK: Runbook = Runbook {
     gather: |reader, inquiry| gather(reader, inquiry).boxed_local(),
 };
 
-const EVIDENCE: &[&crate::cluster::Kind] = &[PolicySnapshot::KIND, ResourceSnapshot::KIND, Binding::KIND, Work::KIND, Member::KIND];
+const EVIDENCE: &[&crate::cluster::Kind] =
+    &[PolicySnapshot::KIND, ResourceSnapshot::KIND, Binding::KIND, Work::KIND, Member::KIND];
 
 fn sight(json: &str) -> Result<Vec<Suspicion>, String> {
     let placement: Placement = decode(json)?;
     let unfinished = placement.unfinished().count();
     let progress = (&placement.metadata.uid, &placement.status.observed_resource_index, unfinished);
-    let looks_well = unfinished == 0 && placement.is_observed() && !placement.is_short() && placement.emptiness().is_none();
-    Ok(vec![Suspicion::new(Problem::PlacementStuck, progress).from(if looks_well { Onset::Hidden } else { Onset::Now })])
+    let looks_well =
+        unfinished == 0 && placement.is_observed() && !placement.is_short() && placement.emptiness().is_none();
+    Ok(vec![Suspicion::new(Problem::PlacementStuck, progress).from(if looks_well {
+        Onset::Hidden
+    } else {
+        Onset::Now
+    })])
 }
 
 /// A part that could not be read is empty, and then no action fits.
@@ -78,10 +86,20 @@ async fn gather(reader: &Reader, inquiry: &Inquiry) -> Gathered {
         query
     };
     let members = reader.shared("", async {
-        Ok(reader.list::<Member>(Query::all()).await?.into_iter().map(|it| (it.name().to_owned(), it)).collect::<BTreeMap<_, _>>())
+        Ok(reader
+            .list::<Member>(Query::all())
+            .await?
+            .into_iter()
+            .map(|it| (it.name().to_owned(), it))
+            .collect::<BTreeMap<_, _>>())
     });
-    let (policies, snapshots, bindings, works, members) =
-        tokio::join!(reader.list(latest()), reader.list(latest()), reader.list::<Binding>(own()), reader.list::<Work>(own()), members);
+    let (policies, snapshots, bindings, works, members) = tokio::join!(
+        reader.list(latest()),
+        reader.list(latest()),
+        reader.list::<Binding>(own()),
+        reader.list::<Work>(own()),
+        members
+    );
     facts.policy = reader.optional("the scheduling snapshot", policies)?.and_then(|mut found| found.pop());
     facts.latest = reader.optional("the resource snapshot", snapshots)?.and_then(|mut found| found.pop());
     facts.members = reader.optional("MemberClusters", members)?.unwrap_or_default();
@@ -123,7 +141,8 @@ impl Case for Facts {
     /// The members' labels are part of it, since mending one is what makes a resync worth another try.
     fn subject(&self) -> String {
         let labels = |member: &str| self.members.get(member).map(|it| &it.metadata.labels);
-        let mut stuck: Vec<_> = self.placement.unfinished().map(|it| (&it.cluster_name, labels(&it.cluster_name))).collect();
+        let mut stuck: Vec<_> =
+            self.placement.unfinished().map(|it| (&it.cluster_name, labels(&it.cluster_name))).collect();
         stuck.sort();
         digest(&[&self.placement.status.observed_resource_index, &format!("{stuck:?}")])
     }
@@ -145,7 +164,9 @@ impl Case for Facts {
 
     fn left_behind(&self, order: &Order, _: &Journal) -> Failure {
         match order.action {
-            Action::WidenRollout => Failure::new("TimedOut", "maxUnavailable is put back, and members that took the new version keep it"),
+            Action::WidenRollout => {
+                Failure::new("TimedOut", "maxUnavailable is put back, and members that took the new version keep it")
+            }
             _ => Failure::new("TimedOut", "nothing is left changed").harmless(),
         }
     }

@@ -54,7 +54,11 @@ pub trait Nudgeable: Resource {
     }
 
     fn respelt(&self) -> Value {
-        let config = if self.apply_strategy().server_side_apply_config.is_some() { Value::Null } else { json!({"force": false}) };
+        let config = if self.apply_strategy().server_side_apply_config.is_some() {
+            Value::Null
+        } else {
+            json!({"force": false})
+        };
         json!({"spec": {"applyStrategy": {"serverSideApplyConfig": config}}})
     }
 
@@ -87,10 +91,16 @@ impl Facts {
     fn nudges(&self, order: &Order) -> Vec<Nudge> {
         let of_member = |member: &MemberStatus| {
             let metas: Vec<_> = match order.action {
-                Action::RetryWork => self.works_to_retry(member, order).into_iter().map(|work| &work.metadata).collect(),
+                Action::RetryWork => {
+                    self.works_to_retry(member, order).into_iter().map(|work| &work.metadata).collect()
+                }
                 _ => self.binding_to_resync(member, order).into_iter().map(|binding| &binding.metadata).collect(),
             };
-            let nudge = |meta: &crate::cluster::Meta| Nudge { member: member.cluster_name.clone(), name: meta.name.clone(), generation: meta.generation };
+            let nudge = |meta: &crate::cluster::Meta| Nudge {
+                member: member.cluster_name.clone(),
+                name: meta.name.clone(),
+                generation: meta.generation,
+            };
             metas.into_iter().map(nudge).collect::<Vec<_>>()
         };
         self.placement.members().flat_map(of_member).take(AT_MOST).collect()
@@ -100,7 +110,10 @@ impl Facts {
     /// one is never touched.
     fn works_to_retry(&self, member: &MemberStatus, order: &Order) -> Vec<&Work> {
         let name = &member.cluster_name;
-        let is_failing = self.placement.first_open(member).is_some_and(|(stage, it)| stage >= Stage::Applied && it.status == Truth::False);
+        let is_failing = self
+            .placement
+            .first_open(member)
+            .is_some_and(|(stage, it)| stage >= Stage::Applied && it.status == Truth::False);
         let needs_a_person = |it| matches!(reason_of(it), Reason::ManifestDrifted | Reason::ManifestOwnedByOthers);
         let fits = is_failing
             && !self.placement.is_excused(member)
@@ -115,8 +128,10 @@ impl Facts {
         let name = &member.cluster_name;
         let fits = match (self.standing(member, order.now), self.placement.first_open(member)) {
             (Standing::Stale(_), _) | (Standing::Waiting(_), None) => true,
-            (Standing::Failing(_), Some((Stage::Overridden, condition))) => between(&condition.message, "label key ", " ")
-                .is_none_or(|key| self.members.get(name).is_some_and(|it| it.metadata.label(key).is_some())),
+            (Standing::Failing(_), Some((Stage::Overridden, condition))) => {
+                between(&condition.message, "label key ", " ")
+                    .is_none_or(|key| self.members.get(name).is_some_and(|it| it.metadata.label(key).is_some()))
+            }
             _ => false,
         };
         self.binding(name).filter(|binding| fits && !self.placement.is_external() && binding.can_be_nudged())
@@ -125,13 +140,22 @@ impl Facts {
     pub(super) fn propose_nudges(&self, order: &Order) -> Result<Proposal, String> {
         let nudges = self.nudges(order);
         let (noun, wakes, misfit) = match order.action {
-            Action::RetryWork => ("Work", "the member's back-off ends", "no live member has a failing Work that a retry could cure"),
-            _ => ("binding", "the hub looks again", "no binding under RollingUpdate is stale, or has an override that could apply now"),
+            Action::RetryWork => {
+                ("Work", "the member's back-off ends", "no live member has a failing Work that a retry could cure")
+            }
+            _ => (
+                "binding",
+                "the hub looks again",
+                "no binding under RollingUpdate is stale, or has an override that could apply now",
+            ),
         };
         nudges.first().ok_or(misfit)?;
         let members = some_of(nudges.iter().map(|nudge| &nudge.member));
         let steps = vec![
-            format!("Raise the generation of {} without changing behaviour, so that {wakes}", count(nudges.len(), noun)),
+            format!(
+                "Raise the generation of {} without changing behaviour, so that {wakes}",
+                count(nudges.len(), noun)
+            ),
             format!("See every stage pass on {members}"),
         ];
         Ok(Proposal { steps, reversible: true, hold: order.signature.unless_taken(&self.placement.metadata).err() })
@@ -146,21 +170,35 @@ impl Facts {
         }
         // Only what is still as it was planned, and still fits, is nudged. A nudge that has landed no longer is.
         let fitting = self.nudges(order);
-        let is_due = |it: &&Nudge| fitting.iter().any(|now| (&now.member, &now.name, now.generation) == (&it.member, &it.name, it.generation));
+        let is_due = |it: &&Nudge| {
+            fitting.iter().any(|now| (&now.member, &now.name, now.generation) == (&it.member, &it.name, it.generation))
+        };
         let total = notes.nudges.len();
-        if let Some((index, Nudge { member, name, .. })) = notes.nudges.iter().enumerate().find(|(_, nudge)| is_due(nudge)) {
+        if let Some((index, Nudge { member, name, .. })) =
+            notes.nudges.iter().enumerate().find(|(_, nudge)| is_due(nudge))
+        {
             let then = match order.action {
                 Action::RetryWork => self.works(member).find(|work| work.name() == name).map(|work| work.nudge(order)),
                 _ => self.binding(member).map(|binding| binding.nudge(order)),
             };
-            return Step { stage: 0, count: Some((index, total)), then: then.unwrap_or(Then::Superseded("the placement changed".to_owned())) };
+            return Step {
+                stage: 0,
+                count: Some((index, total)),
+                then: then.unwrap_or(Then::Superseded("the placement changed".to_owned())),
+            };
         }
         let pending: Vec<_> = notes.nudges.iter().filter(|nudge| !self.has_recovered(&nudge.member, order)).collect();
         let members = |nudges: &[&Nudge]| some_of(nudges.iter().map(|nudge| &nudge.member));
         let then = if pending.is_empty() {
             Then::Done(format!("every stage passes on {}", members(&notes.nudges.iter().collect::<Vec<_>>())))
         } else if pending.iter().all(|nudge| self.has_failed_again(nudge, order.action)) {
-            Then::Failed(Failure::new("StillFailing", format!("Fleet tried again on {}, and the cause is still there", members(&pending))).harmless())
+            Then::Failed(
+                Failure::new(
+                    "StillFailing",
+                    format!("Fleet tried again on {}, and the cause is still there", members(&pending)),
+                )
+                .harmless(),
+            )
         } else {
             Then::wait(Activity::Verifying, format!("waiting for {}", members(&pending)))
         };
@@ -169,7 +207,9 @@ impl Facts {
 
     pub(super) fn has_recovered(&self, member: &str, order: &Order) -> bool {
         let placement = &self.placement;
-        let passes = |status: &MemberStatus| placement.first_open(status).is_none() && self.standing(status, order.now) == Standing::Well;
+        let passes = |status: &MemberStatus| {
+            placement.first_open(status).is_none() && self.standing(status, order.now) == Standing::Well
+        };
         placement.is_observed()
             && placement.member(member).is_some_and(passes)
             && self.binding(member).is_some_and(Binding::is_done)
@@ -178,10 +218,14 @@ impl Facts {
 
     fn has_failed_again(&self, nudge: &Nudge, action: Action) -> bool {
         match action {
-            Action::RetryWork => self
-                .works(&nudge.member)
-                .any(|work| work.name() == nudge.name && work.metadata.generation > nudge.generation && work.failure(&["Applied"]).is_some()),
-            _ => self.binding(&nudge.member).is_some_and(|it| it.metadata.generation > nudge.generation && it.failure(&["Overridden"]).is_some()),
+            Action::RetryWork => self.works(&nudge.member).any(|work| {
+                work.name() == nudge.name
+                    && work.metadata.generation > nudge.generation
+                    && work.failure(&["Applied"]).is_some()
+            }),
+            _ => self
+                .binding(&nudge.member)
+                .is_some_and(|it| it.metadata.generation > nudge.generation && it.failure(&["Overridden"]).is_some()),
         }
     }
 

@@ -19,7 +19,10 @@ pub type Placement = Object<PlacementSpec, PlacementStatus>;
 resource!(Placement, fleet("ClusterResourcePlacement", "clusterresourceplacements").cluster_scoped());
 
 pub type PolicySnapshot = Object<Ignored, Decisions>;
-resource!(PolicySnapshot, fleet("ClusterSchedulingPolicySnapshot", "clusterschedulingpolicysnapshots").cluster_scoped());
+resource!(
+    PolicySnapshot,
+    fleet("ClusterSchedulingPolicySnapshot", "clusterschedulingpolicysnapshots").cluster_scoped()
+);
 
 pub type ResourceSnapshot = Object<SnapshotSpec, Ignored>;
 resource!(ResourceSnapshot, fleet("ClusterResourceSnapshot", "clusterresourcesnapshots").cluster_scoped());
@@ -31,7 +34,10 @@ pub type Work = Object<WorkSpec, Reported>;
 resource!(Work, fleet("Work", "works"));
 
 pub type Member = Object<Ignored, Agents>;
-resource!(Member, Kind::new("cluster.kubernetes-fleet.io", &["v1beta1"], "MemberCluster", "memberclusters").cluster_scoped());
+resource!(
+    Member,
+    Kind::new("cluster.kubernetes-fleet.io", &["v1beta1"], "MemberCluster", "memberclusters").cluster_scoped()
+);
 
 views! {
     pub struct PlacementSpec { pub policy: Policy, pub strategy: Strategy }

@@ -25,14 +25,24 @@ impl Placement {
     pub fn invalid_selector(&self) -> Option<Cause> {
         let condition = self.condition(Stage::Scheduled).filter(|it| it.reason == "InvalidResourceSelectors")?;
         let cause = Stage::Scheduled.cause(Reason::InvalidSelector, "the placement's resource selectors are invalid");
-        Some(cause.seen(format!("The placement has {condition}")).advise(format!("Correct spec.resourceSelectors: {}", self.kubectl("edit"))))
+        Some(
+            cause
+                .seen(format!("The placement has {condition}"))
+                .advise(format!("Correct spec.resourceSelectors: {}", self.kubectl("edit"))),
+        )
     }
 
     pub fn selects_nothing(&self) -> Cause {
         Stage::Scheduled
-            .cause(Reason::SelectorMatchesNothing, "the resource selectors match nothing on the hub, so nothing is placed")
+            .cause(
+                Reason::SelectorMatchesNothing,
+                "the resource selectors match nothing on the hub, so nothing is placed",
+            )
             .seen("The placement's status lists no selectedResources")
-            .advise(format!("Create the resources on the hub, or correct spec.resourceSelectors: {}", self.kubectl("edit")))
+            .advise(format!(
+                "Create the resources on the hub, or correct spec.resourceSelectors: {}",
+                self.kubectl("edit")
+            ))
     }
 }
 
@@ -44,7 +54,8 @@ impl Facts {
             return rejected.map(|decision| (decision.cluster_name.as_str(), &*decision.reason)).collect();
         }
         let statuses = self.placement.status.placement_statuses.iter();
-        let conditions = statuses.flat_map(|status| status.conditions.0.iter().map(move |it| (status.cluster_name.as_str(), it)));
+        let conditions =
+            statuses.flat_map(|status| status.conditions.0.iter().map(move |it| (status.cluster_name.as_str(), it)));
         let failed = conditions.filter(|(_, it)| Stage::of(it) == Some(Stage::Scheduled) && it.status == Truth::False);
         failed.map(|(name, it)| (between(&it.message, "cluster \"", "\"").unwrap_or(name), &*it.message)).collect()
     }
@@ -56,12 +67,19 @@ impl Facts {
             Some(wanted) => format!("{wanted} clusters are wanted, and {found} could be picked"),
             None => "no cluster could be picked".to_owned(),
         };
-        let mut causes: Vec<_> = self.rejections().into_iter().map(|(member, why)| rejected(member, why, &tally)).collect();
+        let mut causes: Vec<_> =
+            self.rejections().into_iter().map(|(member, why)| rejected(member, why, &tally)).collect();
         if causes.is_empty() {
-            causes.push(Stage::Scheduled.cause(Reason::NotEnoughClusters, &tally).advise(format!("Join more members, or ask for fewer: {}", placement.kubectl("edit"))));
+            causes.push(
+                Stage::Scheduled
+                    .cause(Reason::NotEnoughClusters, &tally)
+                    .advise(format!("Join more members, or ask for fewer: {}", placement.kubectl("edit"))),
+            );
         }
-        let conditions = [Stage::Scheduled, Stage::RolloutStarted].into_iter().filter_map(|stage| placement.condition(stage));
-        let evidence: Vec<_> = conditions.filter(|it| it.status == Truth::False).map(|it| format!("The placement has {it}")).collect();
+        let conditions =
+            [Stage::Scheduled, Stage::RolloutStarted].into_iter().filter_map(|stage| placement.condition(stage));
+        let evidence: Vec<_> =
+            conditions.filter(|it| it.status == Truth::False).map(|it| format!("The placement has {it}")).collect();
         causes.into_iter().map(|cause| evidence.iter().fold(cause, Cause::seen)).collect()
     }
 }

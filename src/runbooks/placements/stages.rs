@@ -109,7 +109,8 @@ impl Placement {
 
     /// Whether a member waits for something other than Fleet's own rollout, or for the hub to catch up with the spec.
     pub fn is_excused(&self, member: &MemberStatus) -> bool {
-        self.first_open(member).is_some_and(|(stage, it)| !self.is_fresh(it) || (stage == Stage::RolloutStarted && self.is_external()))
+        self.first_open(member)
+            .is_some_and(|(stage, it)| !self.is_fresh(it) || (stage == Stage::RolloutStarted && self.is_external()))
     }
 
     pub fn is_behind(&self, member: &MemberStatus) -> bool {
@@ -133,9 +134,15 @@ impl Placement {
             };
             stages.iter().map(cell).collect()
         };
-        let mut stops: std::collections::BTreeMap<&str, _> =
-            self.members().map(|it| (it.cluster_name.as_str(), self.first_open(it).map(|(stage, _)| (stage, Cell::Waiting)))).collect();
-        let is_held = |cause: &Cause| [Reason::RolloutHeldByMember, Reason::RolloutHeldByShortfall].iter().any(|it| it.to_string() == cause.reason);
+        let mut stops: std::collections::BTreeMap<&str, _> = self
+            .members()
+            .map(|it| (it.cluster_name.as_str(), self.first_open(it).map(|(stage, _)| (stage, Cell::Waiting))))
+            .collect();
+        let is_held = |cause: &Cause| {
+            [Reason::RolloutHeldByMember, Reason::RolloutHeldByShortfall]
+                .iter()
+                .any(|it| it.to_string() == cause.reason)
+        };
         for cause in causes.iter().filter(|cause| !is_held(cause)) {
             let stop = cause.stage.as_ref().and_then(|stage| stage.parse().ok()).map(|stage| (stage, Cell::Failed));
             stops.extend(cause.places.iter().map(|member| (member.as_str(), stop)));

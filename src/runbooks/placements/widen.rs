@@ -53,16 +53,28 @@ impl Facts {
     /// The value that frees exactly one place, or why widening does not fit.
     fn wider(&self, order: &Order) -> Result<usize, &'static str> {
         let placement = &self.placement;
-        let wanted = placement.wanted().filter(|_| placement.is_short() && !placement.is_external()).ok_or("no shortfall holds a rolling update")?;
+        let wanted = placement
+            .wanted()
+            .filter(|_| placement.is_short() && !placement.is_external())
+            .ok_or("no shortfall holds a rolling update")?;
         let standings: Vec<_> = placement.members().map(|member| self.standing(member, order.now)).collect();
         let bindings = self.all_bindings();
-        let is_sound = |it: &&Binding| it.is_bound() && it.is_done() && self.members.get(&it.spec.target_cluster).is_some_and(|it| it.is_alive(order.now));
-        if standings.iter().any(|it| !matches!(it, Standing::Well | Standing::Held)) || bindings.len() != standings.len() || !bindings.iter().all(is_sound) {
+        let is_sound = |it: &&Binding| {
+            it.is_bound()
+                && it.is_done()
+                && self.members.get(&it.spec.target_cluster).is_some_and(|it| it.is_alive(order.now))
+        };
+        if standings.iter().any(|it| !matches!(it, Standing::Well | Standing::Held))
+            || bindings.len() != standings.len()
+            || !bindings.iter().all(is_sound)
+        {
             return Err("not every member is known to be available, so the hold may be keeping a failing version back");
         }
         let allowed = match self.max_unavailable() {
             Some(IntOrString::Int(number)) => usize::try_from(*number).unwrap_or_default(),
-            Some(IntOrString::String(share)) => share.trim_end_matches('%').parse::<usize>().unwrap_or_default().saturating_mul(wanted).div_ceil(100),
+            Some(IntOrString::String(share)) => {
+                share.trim_end_matches('%').parse::<usize>().unwrap_or_default().saturating_mul(wanted).div_ceil(100)
+            }
             None => wanted.div_ceil(4),
         };
         let missing = wanted.saturating_sub(bindings.len());
@@ -74,15 +86,22 @@ impl Facts {
 
     fn binding_to_wake(&self) -> Option<&Binding> {
         let latest = self.latest.as_ref()?.name();
-        let is_held = |it: &&Binding| it.spec.resource_snapshot_name != latest || it.failure(&["RolloutStarted"]).is_some();
+        let is_held =
+            |it: &&Binding| it.spec.resource_snapshot_name != latest || it.failure(&["RolloutStarted"]).is_some();
         self.all_bindings().into_iter().filter(is_held).find(|binding| binding.can_be_nudged())
     }
 
     pub(super) fn propose_widening(&self, order: &Order) -> Result<Proposal, String> {
         let steps = vec![
-            format!("Raise the placement's maxUnavailable to {}, which lets one member be down at a time", self.wider(order)?),
+            format!(
+                "Raise the placement's maxUnavailable to {}, which lets one member be down at a time",
+                self.wider(order)?
+            ),
             "Wake the hub through one binding".to_owned(),
-            format!("Follow the update of {}, and then put maxUnavailable back", count(self.all_bindings().len(), "member")),
+            format!(
+                "Follow the update of {}, and then put maxUnavailable back",
+                count(self.all_bindings().len(), "member")
+            ),
         ];
         Ok(Proposal { steps, reversible: false, hold: order.signature.unless_taken(&self.placement.metadata).err() })
     }
@@ -96,36 +115,59 @@ impl Facts {
         if !snapshot.is_empty() && (snapshot != widening.snapshot || bindings.len() != widening.members) {
             return Step::at(0, Then::Superseded("the resources or the members changed".to_owned()));
         }
-        let is_updated = |it: &&Binding| it.spec.resource_snapshot_name == snapshot && self.has_recovered(&it.spec.target_cluster, order);
+        let is_updated = |it: &&Binding| {
+            it.spec.resource_snapshot_name == snapshot && self.has_recovered(&it.spec.target_cluster, order)
+        };
         let pending: Vec<_> = bindings.iter().filter(|it| !is_updated(it)).map(|it| &it.spec.target_cluster).collect();
         let step = |then| Step { stage: 2, count: Some((bindings.len() - pending.len(), bindings.len())), then };
-        let failing = placement.members().find_map(|it| if let Standing::Failing(causes) = self.standing(it, order.now) { Some(causes) } else { None });
-        let is_in_force = order.signature.values::<Widened>(&placement.metadata).is_some_and(|it| self.max_unavailable() == Some(&it.set));
+        let failing = placement.members().find_map(|it| {
+            if let Standing::Failing(causes) = self.standing(it, order.now) { Some(causes) } else { None }
+        });
+        let is_in_force = order
+            .signature
+            .values::<Widened>(&placement.metadata)
+            .is_some_and(|it| self.max_unavailable() == Some(&it.set));
         if let Some(causes) = failing {
             let message = "a member fails, so maxUnavailable is put back; members that took the new version keep it";
             return step(Then::Failed(Failure { causes, ..Failure::new("MemberFailed", message) }));
         } else if pending.is_empty() {
-            return step(Then::Done(format!("{} run the latest snapshot; the shortfall itself remains", count(bindings.len(), "member"))));
+            return step(Then::Done(format!(
+                "{} run the latest snapshot; the shortfall itself remains",
+                count(bindings.len(), "member")
+            )));
         } else if !is_in_force {
-            return step(Then::Failed(Failure::new("Reverted", "its owner put maxUnavailable back, and unsnag does not fight it").harmless()));
+            return step(Then::Failed(
+                Failure::new("Reverted", "its owner put maxUnavailable back, and unsnag does not fight it").harmless(),
+            ));
         } else if !placement.is_observed() {
             return Step::at(0, Then::wait(Activity::Acting, "waiting for the hub to see the new value"));
         }
         // The hub's rollout controller does not wake for this field.
-        let is_unwoken = |it: &&Binding| widening.wake.as_ref().is_none_or(|(name, generation)| (name, *generation) == (&it.metadata.name, it.metadata.generation));
+        let is_unwoken = |it: &&Binding| {
+            widening
+                .wake
+                .as_ref()
+                .is_none_or(|(name, generation)| (name, *generation) == (&it.metadata.name, it.metadata.generation))
+        };
         if let Some(binding) = self.binding_to_wake().filter(is_unwoken) {
             widening.wake = Some((binding.name().to_owned(), binding.metadata.generation));
             return Step::at(1, binding.nudge(order));
         }
         // A woken binding counts as unready until the hub looks again, one such period later.
-        let period = placement.spec.strategy.rolling_update.as_ref().and_then(|it| it.unavailable_period_seconds).unwrap_or(60);
-        step(Then::wait(Activity::Acting, format!("waiting for {}", some_of(&pending))).needing(seconds(period.max(0).into())))
+        let period =
+            placement.spec.strategy.rolling_update.as_ref().and_then(|it| it.unavailable_period_seconds).unwrap_or(60);
+        step(
+            Then::wait(Activity::Acting, format!("waiting for {}", some_of(&pending)))
+                .needing(seconds(period.max(0).into())),
+        )
     }
 
     fn begin_widening(&self, order: &Order, snapshot: &str, notes: &mut Notes) -> Then {
         let placement = &self.placement;
         let wider = match self.wider(order) {
-            _ if !placement.is_observed() => return Then::wait(Activity::Verifying, "waiting for the hub to see the placement"),
+            _ if !placement.is_observed() => {
+                return Then::wait(Activity::Verifying, "waiting for the hub to see the placement");
+            }
             Ok(wider) if order.changed_at.is_some() || self.subject() == order.subject => wider,
             _ => return Then::Superseded("the placement changed".to_owned()),
         };
@@ -136,18 +178,24 @@ impl Facts {
         notes.widening = Some(Widening { snapshot: snapshot.to_owned(), members, generation, wake: None });
         let set = IntOrString::Int(i32::try_from(wider).unwrap_or(i32::MAX));
         let patch = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": set}}}});
-        Then::Change(Write::patch(placement, order.signature.mark(patch, Widened { old: placement.spec.strategy.rolling_update.clone(), set })))
+        Then::Change(Write::patch(
+            placement,
+            order.signature.mark(patch, Widened { old: placement.spec.strategy.rolling_update.clone(), set }),
+        ))
     }
 
     pub(super) fn narrow(&self, install: &str, journal: &mut Journal) -> Option<Write> {
         let meta = &self.placement.metadata;
         let Widened { old, set } = marker::ours(meta, install, Problem::PlacementStuck)?;
         journal.edit(|notes: &mut Notes| notes.widening = None);
-        let is_ours_alone = meta.managers_of(&["spec", "strategy", "rollingUpdate"]).all(|manager| manager == FIELD_MANAGER);
+        let is_ours_alone =
+            meta.managers_of(&["spec", "strategy", "rollingUpdate"]).all(|manager| manager == FIELD_MANAGER);
         let patch = match old {
             _ if self.max_unavailable() != Some(&set) => json!({}),
             None if is_ours_alone => json!({"spec": {"strategy": {"rollingUpdate": null}}}),
-            old => json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": old.and_then(|it| it.max_unavailable)}}}}),
+            old => {
+                json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": old.and_then(|it| it.max_unavailable)}}}})
+            }
         };
         Some(Write::patch(&self.placement, marker::cleared(patch)))
     }

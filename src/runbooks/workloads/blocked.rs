@@ -28,7 +28,9 @@ impl Workload {
     pub fn blocked(&self) -> Verdict {
         let (is_settled, min_ready) = match &self.shape {
             Shape::DaemonSet(set) => (set.status.is_settled(&set.spec.update_strategy), set.spec.min_ready_seconds),
-            Shape::Deployment(it, _) => (it.spec.paused || it.status.is_settled(it.spec.replicas), it.spec.min_ready_seconds),
+            Shape::Deployment(it, _) => {
+                (it.spec.paused || it.status.is_settled(it.spec.replicas), it.spec.min_ready_seconds)
+            }
         };
         if !self.is_observed() || self.meta().is_deleting() {
             return Verdict::Undecided;
@@ -54,7 +56,8 @@ impl Workload {
     }
 
     fn is_on_dead_node(&self, pod: &Pod) -> bool {
-        self.node(pod.node()).is_some_and(|node| node.status.conditions.get("Ready").is_some_and(|it| it.status == Truth::Unknown))
+        self.node(pod.node())
+            .is_some_and(|node| node.status.conditions.get("Ready").is_some_and(|it| it.status == Truth::Unknown))
     }
 
     /// An old pod's own troubles do not block a rollout: they may be what it cures.
@@ -72,7 +75,9 @@ impl Workload {
     }
 
     fn last_activity(&self) -> Timestamp {
-        let times = self.pods().flat_map(|pod| [pod.metadata.creation_timestamp, pod.metadata.deletion_timestamp, pod.ready_since()]);
+        let times = self
+            .pods()
+            .flat_map(|pod| [pod.metadata.creation_timestamp, pod.metadata.deletion_timestamp, pod.ready_since()]);
         let condition = match &self.shape {
             Shape::Deployment(it, _) => it.status.conditions.0.iter().filter_map(|it| it.last_transition_time).max(),
             Shape::DaemonSet(_) => None,
@@ -82,9 +87,15 @@ impl Workload {
 
     /// Why a pod that is not Ready is not.
     pub(super) fn clue<'a>(&'a self, pod: &'a Pod) -> Option<Clue<'a>> {
-        let clue = |reason: Option<Reason>, seen: String| Clue { reason: reason.unwrap_or(Reason::Unknown), pod, container: "", seen };
+        let clue = |reason: Option<Reason>, seen: String| Clue {
+            reason: reason.unwrap_or(Reason::Unknown),
+            pod,
+            container: "",
+            seen,
+        };
         let node = self.node(pod.node());
-        let node_ready = node.and_then(|node| node.status.conditions.get("Ready")).filter(|it| it.status != Truth::True);
+        let node_ready =
+            node.and_then(|node| node.status.conditions.get("Ready")).filter(|it| it.status != Truth::True);
         let of_node = |reason| node_ready.map(|ready| clue(Some(reason), format!("its node has {ready}")));
         if self.is_on_dead_node(pod) {
             return of_node(Reason::NodeUnavailable);
@@ -99,27 +110,36 @@ impl Workload {
             return Some(clue(reason, format!("{} {}: {}", pod.status.phase, pod.status.reason, pod.status.message)));
         }
         if let Some(scheduled) = pod.status.conditions.get("PodScheduled").filter(|it| it.status == Truth::False) {
-            let reason = messages::of_scheduler(&scheduled.message).map(|reason| self.checked_against_nodes(pod, reason));
-            return Some(clue(reason, format!("{}: {}", scheduled.reason, messages::scheduler_verdict(&scheduled.message))));
+            let reason =
+                messages::of_scheduler(&scheduled.message).map(|reason| self.checked_against_nodes(pod, reason));
+            return Some(clue(
+                reason,
+                format!("{}: {}", scheduled.reason, messages::scheduler_verdict(&scheduled.message)),
+            ));
         }
         let of_containers = pod.statuses().filter_map(|status| self.container_clue(pod, status));
         if let Some(clue) = of_containers.min_by_key(|clue| clue.reason == Reason::Unknown) {
             return Some(clue);
         }
         // An Event may be older than its cure, so it counts only while the pod is still at that stage.
-        let is_past_sandbox = pod.statuses().any(ContainerStatus::has_run) || pod.status.conditions.is_true("PodReadyToStartContainers");
-        let is_about_sandbox = |event: &&Event| matches!(event.reason.as_str(), "FailedCreatePodSandBox" | "FailedMount" | "NetworkNotReady");
+        let is_past_sandbox =
+            pod.statuses().any(ContainerStatus::has_run) || pod.status.conditions.is_true("PodReadyToStartContainers");
+        let is_about_sandbox = |event: &&Event| {
+            matches!(event.reason.as_str(), "FailedCreatePodSandBox" | "FailedMount" | "NetworkNotReady")
+        };
         let events = self.warnings_on(pod).filter(|_| !is_past_sandbox).filter(is_about_sandbox);
         // The kubelet follows each mount failure with a general "timed out", which says less.
         if let Some(event) = events.min_by_key(|event| event.message.starts_with("Unable to attach or mount")) {
             return Some(clue(messages::of_start(&event.message), format!("{}: {}", event.reason, event.message)));
         }
-        let has_no_network = node_ready.is_some_and(|it| messages::of_start(&it.message) == Some(Reason::NetworkNotReady));
+        let has_no_network =
+            node_ready.is_some_and(|it| messages::of_start(&it.message) == Some(Reason::NetworkNotReady));
         of_node(if has_no_network { Reason::NetworkNotReady } else { Reason::NodeUnavailable })
             .filter(|_| !(has_no_network && pod.spec.host_network))
             .or_else(|| {
                 let warning = self.warnings_on(pod).find(|event| event.reason != "FailedToRetrieveImagePullSecret");
-                let warning = warning.map(|event| format!("; its latest warning is {}: {}", event.reason, event.message));
+                let warning =
+                    warning.map(|event| format!("; its latest warning is {}: {}", event.reason, event.message));
                 Some(clue(None, format!("{} and not Ready{}", pod.status.phase, warning.unwrap_or_default())))
             })
     }
@@ -130,7 +150,8 @@ impl Workload {
             return reason;
         }
         let selected: Vec<_> = self.nodes_selected_by(pod).collect();
-        let is_down = |node: &&Node| untolerated(node, &pod.spec.tolerations).iter().any(|taint| taint.marks_an_outage());
+        let is_down =
+            |node: &&Node| untolerated(node, &pod.spec.tolerations).iter().any(|taint| taint.marks_an_outage());
         match selected.as_slice() {
             [] => Reason::NoMatchingNode,
             nodes if nodes.iter().all(is_down) => Reason::NodeUnavailable,
@@ -139,14 +160,21 @@ impl Workload {
     }
 
     pub(super) fn container_clue<'a>(&self, pod: &'a Pod, status: &'a ContainerStatus) -> Option<Clue<'a>> {
-        let clue = |reason: Option<Reason>, seen| Some(Clue { reason: reason.unwrap_or(Reason::Unknown), pod, container: &status.name, seen });
-        let waiting = status.state.waiting.as_ref().filter(|it| !matches!(it.reason.as_str(), "" | "ContainerCreating" | "PodInitializing"));
+        let clue = |reason: Option<Reason>, seen| {
+            Some(Clue { reason: reason.unwrap_or(Reason::Unknown), pod, container: &status.name, seen })
+        };
+        let waiting = status
+            .state
+            .waiting
+            .as_ref()
+            .filter(|it| !matches!(it.reason.as_str(), "" | "ContainerCreating" | "PodInitializing"));
         let waits = waiting.map(|it| format!("{}: {}", it.reason, it.message));
         if let Some(waiting) = waiting.filter(|it| NOT_PULLED.contains(&it.reason.as_str())) {
             let image = pod.container(&status.name).map_or("", |container| &container.image);
             // Older kubelets say only "Back-off pulling image", and leave the cause to an Event.
             let is_alone = pod.spec.all_containers().count() == 1;
-            let events = self.warnings_on(pod).filter(|it| it.reason == "Failed" && (is_alone || it.message.contains(image)));
+            let events =
+                self.warnings_on(pod).filter(|it| it.reason == "Failed" && (is_alone || it.message.contains(image)));
             let mut texts = waits.clone().into_iter().chain(events.map(|event| format!("Failed: {}", event.message)));
             let by_reason = match waiting.reason.as_str() {
                 "InvalidImageName" | "ErrImageNeverPull" => Some(Reason::ImageNotFound),
@@ -164,10 +192,19 @@ impl Workload {
             None => status.last_state.terminated.as_ref().filter(|_| waiting.is_some() || status.restart_count > 1),
         };
         let by_message = waiting.and_then(|it| messages::of_start(&it.message));
-        match exit.filter(|_| by_message.is_none() && (is_looping || waiting.is_none_or(|it| it.reason == "RunContainerError"))) {
+        match exit.filter(|_| {
+            by_message.is_none() && (is_looping || waiting.is_none_or(|it| it.reason == "RunContainerError"))
+        }) {
             Some(exit) => {
-                let reason = if exit.reason == "OOMKilled" { Some(Reason::OutOfMemory) } else { messages::of_start(&exit.message) };
-                clue(reason.or(Some(Reason::CrashLoop)), format!("exited with code {} ({}) {}", exit.exit_code, exit.reason, exit.message))
+                let reason = if exit.reason == "OOMKilled" {
+                    Some(Reason::OutOfMemory)
+                } else {
+                    messages::of_start(&exit.message)
+                };
+                clue(
+                    reason.or(Some(Reason::CrashLoop)),
+                    format!("exited with code {} ({}) {}", exit.exit_code, exit.reason, exit.message),
+                )
             }
             None => clue(by_message.or(is_looping.then_some(Reason::CrashLoop)), waits?),
         }
@@ -186,7 +223,11 @@ impl Workload {
         };
         let newest_pod = self.pods().filter_map(|pod| pod.metadata.creation_timestamp).max();
         let event = event.filter(|event| event.last_seen() >= newest_pod).map(|event| (&event.reason, &event.message));
-        let failure = conditions.into_iter().flatten().find_map(|it| it.get("ReplicaFailure")).filter(|it| it.status == Truth::True);
+        let failure = conditions
+            .into_iter()
+            .flatten()
+            .find_map(|it| it.get("ReplicaFailure"))
+            .filter(|it| it.status == Truth::True);
         let (reason, message) = failure.map(|it| (&it.reason, &it.message)).or(event)?;
         Some(self.explain_refusal(message).seen(format!("{}: {reason}: {message}", self.target())))
     }
@@ -196,15 +237,21 @@ impl Workload {
         let Shape::DaemonSet(set) = &self.shape else { return Vec::new() };
         let tolerations = set.spec.template.spec.daemon_tolerations();
         let nodes = self.pods().filter(|pod| !pod.metadata.is_deleting()).filter_map(|pod| self.node(pod.node()));
-        let nodes = nodes.filter(|node| set.status.number_misscheduled > 0 && node.is_ready() && set.spec.template.spec.selects(node));
+        let nodes = nodes.filter(|node| {
+            set.status.number_misscheduled > 0 && node.is_ready() && set.spec.template.spec.selects(node)
+        });
         nodes.flat_map(|node| self.explain_taints(node, &tolerations)).collect()
     }
 
     /// `None` if the counters only lag behind pods that are well.
     fn unexplained(&self) -> Option<Cause> {
         let is_well = |pod: &Pod| pod.is_ready() || self.is_on_dead_node(pod);
-        let is_stranded = matches!(&self.shape, Shape::DaemonSet(set) if set.status.number_misscheduled > 0 && self.nodes.is_none());
-        let is_stale = |pod: &Pod| !self.is_current(pod) && !matches!(&self.shape, Shape::DaemonSet(set) if set.spec.update_strategy.is_on_delete());
+        let is_stranded =
+            matches!(&self.shape, Shape::DaemonSet(set) if set.status.number_misscheduled > 0 && self.nodes.is_none());
+        let is_stale = |pod: &Pod| {
+            !self.is_current(pod)
+                && !matches!(&self.shape, Shape::DaemonSet(set) if set.spec.update_strategy.is_on_delete())
+        };
         let leaving: Vec<_> = self.pods().filter(|pod| pod.metadata.is_deleting()).collect();
         let is_fine = self.pods().all(|pod| !is_stale(pod) && (is_well(pod) || !self.is_current(pod)));
         if self.pods().next().is_some() && is_fine && leaving.is_empty() && !self.lacks_pods() && !is_stranded {
@@ -215,17 +262,25 @@ impl Workload {
                 let it = &set.status;
                 format!(
                     "{} pods are wanted, {} exist, {} are updated, {} are unavailable, and {} run where they no longer should",
-                    it.desired_number_scheduled, it.current_number_scheduled, it.updated_number_scheduled, it.number_unavailable, it.number_misscheduled
+                    it.desired_number_scheduled,
+                    it.current_number_scheduled,
+                    it.updated_number_scheduled,
+                    it.number_unavailable,
+                    it.number_misscheduled
                 )
             }
             Shape::Deployment(deployment, _) => {
                 let (wanted, it) = (deployment.spec.replicas.unwrap_or(1), &deployment.status);
-                format!("{wanted} pods are wanted, {} exist, {} are updated, and {} are available", it.replicas, it.updated_replicas, it.available_replicas)
+                format!(
+                    "{wanted} pods are wanted, {} exist, {} are updated, and {} are available",
+                    it.replicas, it.updated_replicas, it.available_replicas
+                )
             }
         };
         let cause = Cause::new(Reason::Unknown, "the rollout does not finish, and the evidence does not say why");
         let cause = cause.seen(format!("{}: {counters}", self.target())).at(leaving.iter().map(|pod| pod.node()));
-        let cause = leaving.iter().fold(cause, |cause, pod| cause.seen(format!("Pod {} is still terminating", pod.name())));
+        let cause =
+            leaving.iter().fold(cause, |cause, pod| cause.seen(format!("Pod {} is still terminating", pod.name())));
         Some(cause.advise(format!("Look at its Events: {}", self.kubectl("describe"))))
     }
 

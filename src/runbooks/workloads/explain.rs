@@ -42,7 +42,9 @@ impl Workload {
     pub(super) fn explain(&self, clue: &Clue) -> Vec<Cause> {
         let pod = clue.pod;
         let mut causes: Vec<_> = match clue.reason {
-            UntoleratedTaint => self.nodes_selected_by(pod).flat_map(|node| self.explain_taints(node, &pod.spec.tolerations)).collect(),
+            UntoleratedTaint => {
+                self.nodes_selected_by(pod).flat_map(|node| self.explain_taints(node, &pod.spec.tolerations)).collect()
+            }
             InsufficientResources | HostPortConflict => {
                 let causes = self.nodes_for(pod).flat_map(|node| self.explain_room(&pod.spec, node, pod));
                 causes.filter(|cause| cause.reason == clue.reason.to_string()).collect()
@@ -52,7 +54,8 @@ impl Workload {
         if causes.is_empty() {
             causes.push(self.in_words(clue).at([pod.node()]));
         }
-        let container = if clue.container.is_empty() { String::new() } else { format!(", container {}", clue.container) };
+        let container =
+            if clue.container.is_empty() { String::new() } else { format!(", container {}", clue.container) };
         causes.into_iter().map(|cause| cause.seen(format!("Pod {}{container}: {}", pod.name(), clue.seen))).collect()
     }
 
@@ -61,7 +64,11 @@ impl Workload {
         let cause = |message: String| Cause::new(reason, message);
         let logs = format!("{} -c {} --previous", pod.kubectl("logs"), quote(container));
         match reason {
-            ImageNotFound | ImagePullUnauthorized | ImagePullRateLimited | RegistryUnreachable | RegistryUntrusted
+            ImageNotFound
+            | ImagePullUnauthorized
+            | ImagePullRateLimited
+            | RegistryUnreachable
+            | RegistryUntrusted
             | ImageWrongPlatform => self.explain_pull(clue),
             InsufficientResources => {
                 let named = seen.split("Insufficient ").skip(1).flat_map(|rest| rest.split([',', ' ']).next());
@@ -91,7 +98,8 @@ impl Workload {
             OutOfMemory => {
                 let limit = pod.container(container).and_then(|it| it.resources.limits.get("memory"));
                 let limit = limit.map_or(String::new(), |limit| format!(", with a limit of {}", limit.show("memory")));
-                cause(format!("the container {container} is killed for lack of memory{limit}")).advise(self.fix("Raise its memory limit"))
+                cause(format!("the container {container} is killed for lack of memory{limit}"))
+                    .advise(self.fix("Raise its memory limit"))
             }
             NodeUnavailable => node_unavailable(pod.node()),
             _ => cause("pods do not become Ready, and the evidence does not say why".to_owned())
@@ -119,20 +127,26 @@ impl Workload {
                     .advise("Check the image's name as well as the credentials: registries give this answer for a repository that does not exist.")
                     .advise(self.fix(format!("Name a pull secret for {host} under imagePullSecrets")))
             }
-            ImagePullRateLimited if seen.contains("QPS exceeded") => cause(format!("the kubelet's own pull limit holds back the image {image}"))
-                .advise("This clears by itself. If it recurs, raise the kubelet's registryPullQPS."),
+            ImagePullRateLimited if seen.contains("QPS exceeded") => {
+                cause(format!("the kubelet's own pull limit holds back the image {image}"))
+                    .advise("This clears by itself. If it recurs, raise the kubelet's registryPullQPS.")
+            }
             ImagePullRateLimited => cause(format!("{host} is rate-limiting image pulls"))
                 .advise(self.fix("Wait, or pull with credentials or from a mirror: set that")),
-            RegistryUnreachable => cause(format!("nodes cannot reach the registry {host}"))
-                .advise(format!("Check DNS, the proxy and the firewall between the nodes and {host}, and that it is up.")),
+            RegistryUnreachable => cause(format!("nodes cannot reach the registry {host}")).advise(format!(
+                "Check DNS, the proxy and the firewall between the nodes and {host}, and that it is up."
+            )),
             RegistryUntrusted => cause(format!("nodes cannot make a trusted connection to the registry {host}"))
-                .advise(format!("Serve {host} over HTTPS with a valid certificate, and add its CA to the nodes' container runtime.")),
+                .advise(format!(
+                    "Serve {host} over HTTPS with a valid certificate, and add its CA to the nodes' container runtime."
+                )),
             ImageWrongPlatform => {
                 let platform = self.node(pod.node()).map_or("the node's platform".to_owned(), Node::platform);
                 cause(format!("the image {image} is not built for {platform}"))
                     .advise(self.fix("Use a multi-platform image, or select only nodes that it suits,"))
             }
-            _ => cause(format!("the image {image} does not exist")).advise(self.fix("Push the image, or correct its name and tag")),
+            _ => cause(format!("the image {image} does not exist"))
+                .advise(self.fix("Push the image, or correct its name and tag")),
         }
     }
 
@@ -155,11 +169,17 @@ impl Workload {
     /// What keeps a pod with `spec` off a node, once `except` is gone from it.
     pub(super) fn explain_room(&self, spec: &PodSpec, node: &Node, except: &Pod) -> Vec<Cause> {
         let Some(neighbours) = self.neighbours_of(node.name(), except) else { return Vec::new() };
-        let short = shortages(spec, node, &neighbours).into_iter().map(|it| self.short_of(&it.resource).seen(it.detail));
+        let short =
+            shortages(spec, node, &neighbours).into_iter().map(|it| self.short_of(&it.resource).seen(it.detail));
         let taken = port_holders(spec, &neighbours).into_iter().map(|(port, holder)| {
-            let cause = self.port_taken(&port).seen(format!("Pod {} holds {port} on {}", holder.metadata.path(), node.name()));
+            let cause =
+                self.port_taken(&port).seen(format!("Pod {} holds {port} on {}", holder.metadata.path(), node.name()));
             let is_own = self.pods().any(|pod| pod.metadata.path() == holder.metadata.path());
-            if is_own { cause.advise(self.fix("The old pod holds the port, so a surge can never start: set maxSurge to 0")) } else { cause }
+            if is_own {
+                cause.advise(self.fix("The old pod holds the port, so a surge can never start: set maxSurge to 0"))
+            } else {
+                cause
+            }
         });
         short.chain(taken).map(|cause| cause.at([node.name()])).collect()
     }
@@ -195,17 +215,21 @@ impl Workload {
                 None => between(message, "no PriorityClass with name ", " ")
                     .map_or("its ServiceAccount".to_owned(), |name| format!("the PriorityClass {name}")),
             }),
-            Some(WebhookUnavailable) => {
-                Cause::new(WebhookUnavailable, format!("the admission webhook {} does not answer, so no pod can be created", webhook.unwrap_or("")))
-                    .advise("Bring the webhook's own pods back first: unsnag diagnose -A")
-            }
+            Some(WebhookUnavailable) => Cause::new(
+                WebhookUnavailable,
+                format!("the admission webhook {} does not answer, so no pod can be created", webhook.unwrap_or("")),
+            )
+            .advise("Bring the webhook's own pods back first: unsnag diagnose -A"),
             Some(AdmissionDenied) => {
-                let level = between(message, "PodSecurity \"", "\"").map(|level| format!("the Pod Security level {level}"));
-                let judge = level.or(webhook.map(|name| format!("the webhook {name}"))).unwrap_or("admission".to_owned());
+                let level =
+                    between(message, "PodSecurity \"", "\"").map(|level| format!("the Pod Security level {level}"));
+                let judge =
+                    level.or(webhook.map(|name| format!("the webhook {name}"))).unwrap_or("admission".to_owned());
                 Cause::new(AdmissionDenied, format!("{judge} refuses the new pod"))
                     .advise(self.fix("Exempt the workload from that rule, or make the pod meet it"))
             }
-            _ => Cause::new(Unknown, "the API server refuses the new pod").advise(format!("Look at its Events: {}", self.kubectl("describe"))),
+            _ => Cause::new(Unknown, "the API server refuses the new pod")
+                .advise(format!("Look at its Events: {}", self.kubectl("describe"))),
         }
     }
 }

@@ -13,7 +13,8 @@ pub enum Manager {
 impl Manager {
     /// Marks stack, so the one nearest to the source of truth comes first.
     pub fn of(meta: &Meta) -> Option<Self> {
-        let tool = |name, what: &str, which: &str| Self::Tool { name, source: format!("{what} {which}").trim().to_owned() };
+        let tool =
+            |name, what: &str, which: &str| Self::Tool { name, source: format!("{what} {which}").trim().to_owned() };
         if let Some(work) = meta.owner_references.iter().find(|owner| owner.kind == "AppliedWork") {
             return Some(tool("KubeFleet", "the hub's copy, placed by the Work", &work.name));
         }
@@ -23,9 +24,12 @@ impl Manager {
         let label = |key, name, what| meta.label(key).map(|which| tool(name, what, which));
         let mere_label = |key, name, what| meta.label(key).map(|_| tool(name, what, ""));
         let annotation = |key, name, what| meta.annotation(key).map(|which| tool(name, what, which));
-        let field_manager = |manager, name, what| meta.managed_fields.iter().any(|it| it.manager == manager).then(|| tool(name, what, ""));
+        let field_manager = |manager, name, what| {
+            meta.managed_fields.iter().any(|it| it.manager == manager).then(|| tool(name, what, ""))
+        };
         // A tracking id that names another object was only copied along.
-        let tracked = meta.annotation("argocd.argoproj.io/tracking-id").filter(|id| id.ends_with(&format!(":{}", meta.path())));
+        let tracked =
+            meta.annotation("argocd.argoproj.io/tracking-id").filter(|id| id.ends_with(&format!(":{}", meta.path())));
         let is_reconciled = meta.label("addonmanager.kubernetes.io/mode") == Some("Reconcile");
         tracked
             .and_then(|id| id.split(':').next())
@@ -65,11 +69,22 @@ pub fn source(meta: &Meta) -> String {
 pub fn deliberate(meta: &Meta) -> Option<String> {
     let named = |parts: &[&str]| parts.iter().any(|part| meta.name.contains(part));
     let component = meta.label("app.kubernetes.io/component").unwrap_or_default();
-    let why = if matches!(component, "nvidia-driver" | "nvidia-vgpu-host-manager") || named(&["nvidia-driver", "nvidia-vgpu", "amdgpu-driver"]) {
+    let why = if matches!(component, "nvidia-driver" | "nvidia-vgpu-host-manager")
+        || named(&["nvidia-driver", "nvidia-vgpu", "amdgpu-driver"])
+    {
         "it is a GPU driver, and a restart takes the GPUs from running pods"
     } else if meta.label("nvidia.com/ofed-driver").is_some() || meta.name.starts_with("mofed-") {
         "it is a network driver, and a restart resets the node's adapters"
-    } else if named(&["rbdplugin", "cephfsplugin", "csi-nfsplugin", "csi.ceph.com", "ceph-csi", "longhorn", "juicefs-csi", "portworx"]) {
+    } else if named(&[
+        "rbdplugin",
+        "cephfsplugin",
+        "csi-nfsplugin",
+        "csi.ceph.com",
+        "ceph-csi",
+        "longhorn",
+        "juicefs-csi",
+        "portworx",
+    ]) {
         "it is a storage driver, and a restart can cut off mounted volumes"
     } else if named(&["ztunnel"]) {
         "a restart of ztunnel cuts the node's open connections"
@@ -95,11 +110,19 @@ mod tests {
             ("labels: {app.kubernetes.io/managed-by: Helm}".to_owned(), None, false),
             (format!("annotations: {{{helm}}}"), Some("Helm"), false),
             (format!("annotations: {{{helm}}}, labels: {{helm.toolkit.fluxcd.io/name: r}}"), Some("Flux"), false),
-            ("annotations: {argocd.argoproj.io/tracking-id: 'app:apps/DaemonSet:ns/a'}".to_owned(), Some("Argo CD"), false),
+            (
+                "annotations: {argocd.argoproj.io/tracking-id: 'app:apps/DaemonSet:ns/a'}".to_owned(),
+                Some("Argo CD"),
+                false,
+            ),
             ("annotations: {argocd.argoproj.io/tracking-id: 'app:x/Parent:ns/b'}".to_owned(), None, false),
             ("labels: {addonmanager.kubernetes.io/mode: EnsureExists}".to_owned(), None, false),
             ("ownerReferences: [{kind: AppliedWork, name: w}]".to_owned(), Some("KubeFleet"), false),
-            ("ownerReferences: [{kind: Driver, name: d, controller: true}]".to_owned(), Some("the operator of Driver d"), true),
+            (
+                "ownerReferences: [{kind: Driver, name: d, controller: true}]".to_owned(),
+                Some("the operator of Driver d"),
+                true,
+            ),
             ("labels: {app.kubernetes.io/component: nvidia-driver}".to_owned(), None, true),
         ] {
             let meta: Meta = yaml(&format!("{{namespace: ns, name: a, {marks}}}"));

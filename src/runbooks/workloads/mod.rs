@@ -33,8 +33,10 @@ use crate::{
 use objects::{Budget, Counters, Event, Node, ReplicaSet, Replicas, Revision, Strategy};
 use pod::Pod;
 
-const DAEMON_SETS: Watch = Watch { kind: DaemonSet::KIND, field: None, target: DaemonSet::KIND, sight: sight_daemon_set };
-const DEPLOYMENTS: Watch = Watch { kind: Deployment::KIND, field: None, target: Deployment::KIND, sight: sight_deployment };
+const DAEMON_SETS: Watch =
+    Watch { kind: DaemonSet::KIND, field: None, target: DaemonSet::KIND, sight: sight_daemon_set };
+const DEPLOYMENTS: Watch =
+    Watch { kind: Deployment::KIND, field: None, target: Deployment::KIND, sight: sight_deployment };
 const EVIDENCE: &[&Kind] = &[Pod::KIND, Node::KIND, Event::KIND, Revision::KIND, ReplicaSet::KIND];
 
 pub static ON_DELETE: Runbook = Runbook {
@@ -58,11 +60,19 @@ pub static BLOCKED: Runbook = Runbook {
 };
 
 fn rights(action: Option<Action>) -> Vec<Right> {
-    let checks = [Right::to("list", Node::KIND), Right::to("list", Budget::KIND), Right::to("create", Pod::KIND), Right::to("delete", Pod::KIND)];
+    let checks = [
+        Right::to("list", Node::KIND),
+        Right::to("list", Budget::KIND),
+        Right::to("create", Pod::KIND),
+        Right::to("delete", Pod::KIND),
+    ];
     match action {
         None => vec![Right::to("list", Pod::KIND), Right::to("list", Revision::KIND)],
         Some(Action::RollingUpdate) => [Right::to("patch", DaemonSet::KIND)].into_iter().chain(checks).collect(),
-        Some(_) => [Right::to("create", Pod::KIND).on("eviction"), Right::to("create", Lease::KIND)].into_iter().chain(checks).collect(),
+        Some(_) => [Right::to("create", Pod::KIND).on("eviction"), Right::to("create", Lease::KIND)]
+            .into_iter()
+            .chain(checks)
+            .collect(),
     }
 }
 
@@ -83,8 +93,15 @@ fn sight_daemon_set(json: &str) -> Result<Vec<Suspicion>, String> {
     // Counting old pods, not new ones, keeps a node that joins from looking like progress.
     let progress = (&metadata.uid, &metadata.annotations.template_generation, status.old());
     let stalled = spec.update_strategy.is_on_delete() && status.old() > 0;
-    let problems = [(Problem::OnDeleteRolloutStalled, stalled), (Problem::RolloutBlocked, !status.is_settled(&spec.update_strategy))];
-    Ok(problems.into_iter().filter(|(_, suspect)| *suspect).map(|(problem, _)| Suspicion::new(problem, progress)).collect())
+    let problems = [
+        (Problem::OnDeleteRolloutStalled, stalled),
+        (Problem::RolloutBlocked, !status.is_settled(&spec.update_strategy)),
+    ];
+    Ok(problems
+        .into_iter()
+        .filter(|(_, suspect)| *suspect)
+        .map(|(problem, _)| Suspicion::new(problem, progress))
+        .collect())
 }
 
 fn sight_deployment(json: &str) -> Result<Vec<Suspicion>, String> {

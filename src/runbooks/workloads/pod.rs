@@ -160,9 +160,12 @@ impl PodSpec {
     }
 
     pub fn references(&self) -> Vec<Reference> {
-        let of_containers = self.all_containers().flat_map(|it| it.env.iter().map(|it| &it.value_from).chain(&it.env_from));
+        let of_containers =
+            self.all_containers().flat_map(|it| it.env.iter().map(|it| &it.value_from).chain(&it.env_from));
         let of_volumes = self.volumes.iter().flat_map(|volume| volume.projected.sources.iter().chain([&volume.source]));
-        let sources = of_containers.chain(of_volumes).flat_map(|it| [(ConfigMap::KIND, &it.config_map), (Secret::KIND, &it.secret)]);
+        let sources = of_containers
+            .chain(of_volumes)
+            .flat_map(|it| [(ConfigMap::KIND, &it.config_map), (Secret::KIND, &it.secret)]);
         let claims = self.volumes.iter().map(|volume| (&CLAIMS, &volume.persistent_volume_claim));
         let mut wanted = std::collections::BTreeMap::<_, BTreeSet<String>>::new();
         for (kind, link) in sources.chain(claims).filter_map(|(kind, link)| Some((kind, link.as_ref()?))) {
@@ -185,7 +188,11 @@ impl Pod {
     }
 
     pub fn ready_since(&self) -> Option<Timestamp> {
-        let ready = self.status.conditions.get("Ready").filter(|it| it.status == Truth::True && !self.metadata.is_deleting())?;
+        let ready = self
+            .status
+            .conditions
+            .get("Ready")
+            .filter(|it| it.status == Truth::True && !self.metadata.is_deleting())?;
         ready.last_transition_time.or(self.metadata.creation_timestamp).or(Some(Timestamp::UNIX_EPOCH))
     }
 

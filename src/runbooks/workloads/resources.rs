@@ -93,7 +93,8 @@ impl PodSpec {
     /// What the pod adds to a ResourceQuota, under each name that a quota can use.
     pub fn quota_share(&self) -> Amounts {
         let requests = self.requests();
-        let limits = self.total(|it| it.limits.clone()).into_iter().map(|(name, amount)| (format!("limits.{name}"), amount));
+        let limits =
+            self.total(|it| it.limits.clone()).into_iter().map(|(name, amount)| (format!("limits.{name}"), amount));
         let prefixed = requests.iter().map(|(name, amount)| (format!("requests.{name}"), *amount));
         let counts = ["pods", "count/pods"].map(|name| (name.to_owned(), Amount::ONE));
         limits.chain(prefixed).chain(requests.clone()).chain(counts).collect()
@@ -142,7 +143,12 @@ pub fn shortages(spec: &PodSpec, node: &Node, neighbours: &[&Pod]) -> Vec<Shorta
         let [short, wanted, free] = [wanted.0 - free, wanted.0, free].map(Amount);
         let show = |amount: Amount| amount.show(&resource);
         let name = &node.metadata.name;
-        let detail = format!("{name} is {} {resource} short: the pod asks for {}, with {} free", show(short), show(wanted), show(free));
+        let detail = format!(
+            "{name} is {} {resource} short: the pod asks for {}, with {} free",
+            show(short),
+            show(wanted),
+            show(free)
+        );
         (short.0 > 0).then_some(Shortage { resource, detail })
     };
     spec.requests().into_iter().chain(slot).filter_map(short).collect()
@@ -162,7 +168,14 @@ mod tests {
 
     #[test]
     fn quantities_are_read_in_every_notation() {
-        for (text, millis) in [("250m", 250), ("1.5", 1500), ("1e3", 1_000_000), ("2k", 2_000_000), ("1Ki", 1_024_000), ("1M", 1_000_000_000)] {
+        for (text, millis) in [
+            ("250m", 250),
+            ("1.5", 1500),
+            ("1e3", 1_000_000),
+            ("2k", 2_000_000),
+            ("1Ki", 1_024_000),
+            ("1M", 1_000_000_000),
+        ] {
             assert_eq!(Amount::parse(text), Some(Amount(millis)), "{text}");
         }
         for text in ["", "m", "1x", "1ii", "NaN"] {
@@ -176,7 +189,12 @@ mod tests {
         for (spec, cpu) in [
             (format!("containers: [{one}, {{resources: {{limits: {{cpu: 2}}}}}}]"), 3),
             (format!("{{initContainers: [{{resources: {{requests: {{cpu: 4}}}}}}, {one}], containers: [{one}]}}"), 4),
-            (format!("{{initContainers: [{{restartPolicy: Always, resources: {{requests: {{cpu: 2}}}}}}], containers: [{one}]}}"), 3),
+            (
+                format!(
+                    "{{initContainers: [{{restartPolicy: Always, resources: {{requests: {{cpu: 2}}}}}}], containers: [{one}]}}"
+                ),
+                3,
+            ),
             (format!("{{resources: {{requests: {{cpu: 5}}}}, overhead: {{cpu: 1}}, containers: [{one}]}}"), 6),
         ] {
             assert_eq!(amount(&yaml::<PodSpec>(&spec).requests(), "cpu"), cpu * 1000, "{spec}");

@@ -97,7 +97,8 @@ impl PodSpec {
     pub fn daemon_tolerations(&self) -> Vec<Toleration> {
         let evicting = ["not-ready", "unreachable"].map(|name| (name, "NoExecute"));
         let repelling = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"].into_iter();
-        let repelling = repelling.chain(self.host_network.then_some("network-unavailable")).map(|name| (name, "NoSchedule"));
+        let repelling =
+            repelling.chain(self.host_network.then_some("network-unavailable")).map(|name| (name, "NoSchedule"));
         let added = evicting.into_iter().chain(repelling).map(|(name, effect)| Toleration {
             key: format!("node.kubernetes.io/{name}"),
             operator: "Exists".to_owned(),
@@ -109,7 +110,8 @@ impl PodSpec {
 }
 
 pub fn untolerated<'a>(node: &'a Node, tolerations: &[Toleration]) -> Vec<&'a Taint> {
-    let repels = |taint: &&Taint| taint.effect != "PreferNoSchedule" && !tolerations.iter().any(|it| it.tolerates(taint));
+    let repels =
+        |taint: &&Taint| taint.effect != "PreferNoSchedule" && !tolerations.iter().any(|it| it.tolerates(taint));
     node.spec.taints.iter().filter(repels).collect()
 }
 

@@ -27,7 +27,9 @@ impl Workload {
         };
         if outdated == 0 || !set.spec.update_strategy.is_on_delete() {
             // An old pod that is gone is no cure until its successor works.
-            let is_well = outdated == 0 && counters.is_settled(&set.spec.update_strategy) && current.iter().all(|pod| pod.is_ready());
+            let is_well = outdated == 0
+                && counters.is_settled(&set.spec.update_strategy)
+                && current.iter().all(|pod| pod.is_ready());
             return if is_well { Verdict::Healthy } else { Verdict::Undecided };
         }
         if self.pods.is_some() && old.iter().all(|pod| pod.metadata.is_deleting()) {
@@ -35,12 +37,13 @@ impl Workload {
         }
 
         let message = format!("{outdated} of {all} pods run an old revision, and OnDelete will not replace them");
-        let mut cause = Cause::new(Reason::OnDeleteStrategy, message).at(old.iter().map(|pod| pod.node())).seen(format!(
-            "{}: updateStrategy is OnDelete, and {} of {} pods are updated",
-            self.target(),
-            counters.updated_number_scheduled,
-            counters.desired_number_scheduled
-        ));
+        let mut cause =
+            Cause::new(Reason::OnDeleteStrategy, message).at(old.iter().map(|pod| pod.node())).seen(format!(
+                "{}: updateStrategy is OnDelete, and {} of {} pods are updated",
+                self.target(),
+                counters.updated_number_scheduled,
+                counters.desired_number_scheduled
+            ));
         if let Some(pod) = old.first() {
             let images = |spec: &super::pod::PodSpec| some_of(spec.all_containers().map(|container| &container.image));
             let (runs, wants) = (images(&pod.spec), images(&set.spec.template.spec));
@@ -52,17 +55,28 @@ impl Workload {
             cause = cause.seen(format!("It is managed by {manager}"));
         }
         cause = match (manager::deliberate(&set.metadata), old.first()) {
-            (Some(why), _) => cause.advise(format!("OnDelete may be on purpose: {why}. Follow its own upgrade procedure.")),
+            (Some(why), _) => {
+                cause.advise(format!("OnDelete may be on purpose: {why}. Follow its own upgrade procedure."))
+            }
             (None, pod) => {
-                let lasting = format!("For a lasting cure, set updateStrategy.type to RollingUpdate {}.", manager::source(&set.metadata));
-                let by_hand = pod.map(|pod| format!("By hand, replace one pod at a time, and wait for each successor: {}", pod.kubectl("delete")));
+                let lasting = format!(
+                    "For a lasting cure, set updateStrategy.type to RollingUpdate {}.",
+                    manager::source(&set.metadata)
+                );
+                let by_hand = pod.map(|pod| {
+                    format!(
+                        "By hand, replace one pod at a time, and wait for each successor: {}",
+                        pod.kubectl("delete")
+                    )
+                });
                 by_hand.into_iter().fold(cause.advise(lasting), Cause::advise)
             }
         };
 
         // A pod on a node that joined later replaced nothing.
         let newest_old = old.iter().filter_map(|pod| pod.metadata.creation_timestamp).max();
-        let is_successor = |pod: &&&Pod| self.node(pod.node()).is_none_or(|node| node.metadata.creation_timestamp <= newest_old);
+        let is_successor =
+            |pod: &&&Pod| self.node(pod.node()).is_none_or(|node| node.metadata.creation_timestamp <= newest_old);
         let replaced = current.iter().filter(is_successor).filter_map(|pod| pod.metadata.creation_timestamp).max();
         Verdict::stuck([cause], replaced.map_or(Certainty::Definite, Certainty::UnlessProgressing))
     }

@@ -8,7 +8,7 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    objects::{DEPLOYMENT_REVISION, DaemonSet, Deployment, Event, Node, ReplicaSet, Revision, TEMPLATE_GENERATION, Template},
+    objects::{DEPLOYMENT_REVISION, DaemonSet, Deployment, Event, Node, ReplicaSet, Revision, TEMPLATE_GENERATION},
     pod::Pod,
     scheduling::untolerated,
 };
@@ -50,14 +50,19 @@ impl Workload {
     pub async fn of_daemon_set(reader: &Reader, set: DaemonSet) -> Result<Self, ReadError> {
         let meta = &set.metadata;
         let (revisions, (pods, nodes)) = tokio::try_join!(
-            async { reader.optional("ControllerRevisions", reader.list::<Revision>(within(meta, &set.spec.selector)).await) },
+            async {
+                reader.optional("ControllerRevisions", reader.list::<Revision>(within(meta, &set.spec.selector)).await)
+            },
             pods_and_nodes(reader, meta, &set.spec.selector),
         )?;
         let own = revisions.into_iter().flatten().filter(|revision| revision.metadata.is_controlled_by(meta));
-        let revision = own.max_by_key(|it| it.revision).and_then(|it| it.metadata.label(REVISION_LABEL).map(str::to_owned));
-        let pods = pods.map(|pods| pods.into_iter().filter(|pod| pod.metadata.is_controlled_by(meta)).collect::<Vec<_>>());
+        let revision =
+            own.max_by_key(|it| it.revision).and_then(|it| it.metadata.label(REVISION_LABEL).map(str::to_owned));
+        let pods =
+            pods.map(|pods| pods.into_iter().filter(|pod| pod.metadata.is_controlled_by(meta)).collect::<Vec<_>>());
         // Files may hold other pods of the namespace and none of these.
-        let pods = pods.filter(|pods| reader.is_complete() || !pods.is_empty() || set.status.current_number_scheduled == 0);
+        let pods =
+            pods.filter(|pods| reader.is_complete() || !pods.is_empty() || set.status.current_number_scheduled == 0);
         Self::with_clues(reader, Shape::DaemonSet(set), revision, pods, nodes).await
     }
 
@@ -71,7 +76,8 @@ impl Workload {
         let is_own = |pod: &Pod| sets.is_empty() || sets.iter().any(|set| pod.metadata.is_controlled_by(&set.metadata));
         // A ReplicaSet keeps pods that have ended, and has already replaced them.
         pods.iter_mut().for_each(|pods| pods.retain(|pod| is_own(pod) && !pod.has_ended()));
-        let number = |set: &ReplicaSet| set.metadata.annotation(DEPLOYMENT_REVISION).and_then(|it| it.parse::<u64>().ok());
+        let number =
+            |set: &ReplicaSet| set.metadata.annotation(DEPLOYMENT_REVISION).and_then(|it| it.parse::<u64>().ok());
         let current = sets.into_iter().max_by_key(|set| (number(set), set.metadata.creation_timestamp));
         Self::with_clues(reader, Shape::Deployment(deployment, current.map(Box::new)), None, pods, nodes).await
     }
@@ -122,13 +128,6 @@ impl Workload {
         Ok(())
     }
 
-    pub(super) fn template(&self) -> &Template {
-        match &self.shape {
-            Shape::DaemonSet(set) => &set.spec.template,
-            Shape::Deployment(deployment, _) => &deployment.spec.template,
-        }
-    }
-
     pub(super) fn pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().flatten()
     }
@@ -163,16 +162,22 @@ impl Workload {
     pub(super) fn warnings_on<'a, T: Resource>(&'a self, object: &'a T) -> impl Iterator<Item = &'a Event> {
         let events = self.warnings.0.get(&(T::KIND.name.to_owned(), object.name().to_owned()));
         let uid = &object.meta().uid;
-        events.into_iter().flatten().filter(move |it| it.involved_object.uid.is_empty() || it.involved_object.uid == *uid)
+        events
+            .into_iter()
+            .flatten()
+            .filter(move |it| it.involved_object.uid.is_empty() || it.involved_object.uid == *uid)
     }
 
     /// Whether a pod runs the revision that is wanted.
     pub(super) fn is_current(&self, pod: &Pod) -> bool {
         match (&self.shape, &self.revision) {
-            (Shape::Deployment(_, set), _) => set.as_ref().is_none_or(|set| pod.metadata.is_controlled_by(&set.metadata)),
+            (Shape::Deployment(_, set), _) => {
+                set.as_ref().is_none_or(|set| pod.metadata.is_controlled_by(&set.metadata))
+            }
             (Shape::DaemonSet(set), revision) => {
                 let generation = set.metadata.annotation(TEMPLATE_GENERATION);
-                let same_generation = generation.is_some() && pod.metadata.label("pod-template-generation") == generation;
+                let same_generation =
+                    generation.is_some() && pod.metadata.label("pod-template-generation") == generation;
                 same_generation
                     || match revision {
                         Some(hash) => pod.metadata.label(REVISION_LABEL) == Some(hash),
@@ -185,8 +190,13 @@ impl Workload {
 
     pub(super) fn lacks_pods(&self) -> bool {
         match &self.shape {
-            Shape::DaemonSet(set) => set.status.current_number_scheduled < set.status.desired_number_scheduled || set.status.outdated() > 0 && !set.spec.update_strategy.is_on_delete(),
-            Shape::Deployment(deployment, _) => deployment.status.updated_replicas < deployment.spec.replicas.unwrap_or(1),
+            Shape::DaemonSet(set) => {
+                set.status.current_number_scheduled < set.status.desired_number_scheduled
+                    || set.status.outdated() > 0 && !set.spec.update_strategy.is_on_delete()
+            }
+            Shape::Deployment(deployment, _) => {
+                deployment.status.updated_replicas < deployment.spec.replicas.unwrap_or(1)
+            }
         }
     }
 
@@ -210,7 +220,12 @@ async fn pods_and_nodes(
     selector: &Selector,
 ) -> Result<(Option<Vec<Pod>>, Option<Rc<Nodes>>), ReadError> {
     let nodes = reader.shared("", async {
-        Ok(reader.list::<Node>(Query::all()).await?.into_iter().map(|node| (node.name().to_owned(), node)).collect::<Nodes>())
+        Ok(reader
+            .list::<Node>(Query::all())
+            .await?
+            .into_iter()
+            .map(|node| (node.name().to_owned(), node))
+            .collect::<Nodes>())
     });
     let (pods, nodes) = tokio::join!(reader.list::<Pod>(within(meta, selector)), nodes);
     Ok((reader.optional("Pods", pods)?, reader.optional("Nodes", nodes)?))

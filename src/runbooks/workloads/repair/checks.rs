@@ -25,7 +25,8 @@ impl Roll {
         let turn = cohort.in_turn();
         // Before anything has changed, even a vague trouble of the new revision is reason enough.
         let troubles = if order.changed_at.is_none() { cohort.troubles() } else { Vec::new() };
-        let references = self.missing.iter().map(|what| workload.missing(what).seen(format!("The new template refers to {what}")));
+        let references =
+            self.missing.iter().map(|what| workload.missing(what).seen(format!("The new template refers to {what}")));
         let room = turn.iter().filter(|(node, _)| self.measured.contains(node.name()));
         let room = room.flat_map(|(node, old)| workload.explain_room(&self.set.spec.template.spec, node, old));
         let causes = troubles.into_iter().chain(references).chain(room).chain(self.quota_shortfall(&turn));
@@ -37,7 +38,8 @@ impl Roll {
         let turn = cohort.in_turn();
         let tolerations = self.set.spec.template.spec.daemon_tolerations();
         let tainted = turn.iter().flat_map(|(node, _)| self.workload.explain_taints(node, &tolerations));
-        let can_pass_over = order.action == Action::ReplacePods && (!turn.is_empty() || cohort.in_flight().next().is_some());
+        let can_pass_over =
+            order.action == Action::ReplacePods && (!turn.is_empty() || cohort.in_flight().next().is_some());
         tainted.chain(cohort.dead_nodes().filter(|_| !can_pass_over)).collect()
     }
 
@@ -52,7 +54,10 @@ impl Roll {
                 let free = (hard.0 - amount(&quota.status.used, resource)).max(0);
                 if growth > free {
                     let [growth, free] = [growth, free].map(|it| Amount(it).show(resource));
-                    let evidence = format!("ResourceQuota {} has {free} {resource} left, and the new pods need {growth} more", quota.name());
+                    let evidence = format!(
+                        "ResourceQuota {} has {free} {resource} left, and the new pods need {growth} more",
+                        quota.name()
+                    );
                     causes.push(self.workload.over_quota().seen(evidence));
                 }
             }
@@ -88,7 +93,8 @@ impl Roll {
 
     /// An eviction would be refused, or a budget cannot be worked out at all.
     pub(super) fn budget_trouble(&self, old: &Pod) -> Option<Cause> {
-        let budgets: Vec<_> = self.budgets.iter().flatten().filter(|budget| budget.covers(&old.metadata.labels)).collect();
+        let budgets: Vec<_> =
+            self.budgets.iter().flatten().filter(|budget| budget.covers(&old.metadata.labels)).collect();
         let cause = |message: String| Cause::new(Reason::DisruptionBudget, message).at([old.node()]);
         match budgets.as_slice() {
             [] => None,
@@ -96,14 +102,21 @@ impl Roll {
             [budget] => {
                 let condition = budget.status.conditions.get("DisruptionAllowed");
                 let advice = match condition {
-                    Some(it) if it.reason == "SyncFailed" => "Over a DaemonSet, only a whole number in minAvailable works",
+                    Some(it) if it.reason == "SyncFailed" => {
+                        "Over a DaemonSet, only a whole number in minAvailable works"
+                    }
                     _ => "Loosen it, or mend the pods that use it up",
                 };
                 let cause = cause(format!("the disruption budget {} allows no eviction", budget.name()));
-                let cause = condition.into_iter().fold(cause, |cause, it| cause.seen(format!("PodDisruptionBudget {}: {it}", budget.name())));
+                let cause = condition
+                    .into_iter()
+                    .fold(cause, |cause, it| cause.seen(format!("PodDisruptionBudget {}: {it}", budget.name())));
                 Some(cause.advise(format!("{advice}: {}", budget.kubectl("edit"))))
             }
-            _ => Some(cause("several disruption budgets cover the pod, and Kubernetes evicts no such pod".to_owned()).advise("Leave one of them.")),
+            _ => Some(
+                cause("several disruption budgets cover the pod, and Kubernetes evicts no such pod".to_owned())
+                    .advise("Leave one of them."),
+            ),
         }
     }
 }
@@ -112,13 +125,19 @@ impl Roll {
 fn fits_once_freed(refusal: &str, freed: &Amounts) -> bool {
     let amounts = |label| -> Option<Amounts> {
         let pairs = between(refusal, label, " ")?.split(',').filter(|pair| !pair.is_empty());
-        pairs.map(|pair| pair.split_once('=').and_then(|(name, value)| Some((name.to_owned(), Amount::parse(value)?)))).collect()
+        pairs
+            .map(|pair| pair.split_once('=').and_then(|(name, value)| Some((name.to_owned(), Amount::parse(value)?))))
+            .collect()
     };
-    let (Some(requested), Some(used), Some(limited)) = (amounts("requested: "), amounts("used: "), amounts("limited: ")) else {
+    let (Some(requested), Some(used), Some(limited)) =
+        (amounts("requested: "), amounts("used: "), amounts("limited: "))
+    else {
         return false;
     };
     refusal.contains("exceeded quota")
-        && requested.iter().all(|(name, wanted)| amount(&used, name) - amount(freed, name) + wanted.0 <= amount(&limited, name))
+        && requested
+            .iter()
+            .all(|(name, wanted)| amount(&used, name) - amount(freed, name) + wanted.0 <= amount(&limited, name))
 }
 
 #[cfg(test)]
@@ -132,7 +151,10 @@ mod tests {
         for (refusal, fits) in [
             ("exceeded quota: q, requested: pods=1, used: pods=3, limited: pods=3", true),
             ("exceeded quota: q, requested: pods=1, used: pods=4, limited: pods=3", false),
-            ("exceeded quota: q, requested: pods=1,requests.cpu=500m, used: pods=3,requests.cpu=2, limited: pods=3,requests.cpu=2", true),
+            (
+                "exceeded quota: q, requested: pods=1,requests.cpu=500m, used: pods=3,requests.cpu=2, limited: pods=3,requests.cpu=2",
+                true,
+            ),
             ("exceeded quota: q, requested: requests.cpu=600m, used: requests.cpu=2, limited: requests.cpu=2", false),
             ("failed quota: q: must specify limits.cpu", false),
         ] {

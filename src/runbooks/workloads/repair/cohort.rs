@@ -13,13 +13,7 @@ use crate::{
     cluster::Resource,
     runbooks::{
         Order, after, seconds,
-        workloads::{
-            blocked::Clue,
-            explain::node_unavailable,
-            messages::Reason,
-            objects::Node,
-            pod::Pod,
-        },
+        workloads::{blocked::Clue, explain::node_unavailable, messages::Reason, objects::Node, pod::Pod},
     },
 };
 
@@ -49,9 +43,13 @@ fn tag(node: &Node) -> String {
 impl Members {
     pub fn now(roll: &Roll, since: Timestamp) -> Self {
         let occupied: BTreeSet<_> = roll.workload.pods().map(Pod::node).collect();
-        let (with, without): (Vec<_>, Vec<_>) = roll.workload.all_nodes().partition(|node| occupied.contains(node.name()));
+        let (with, without): (Vec<_>, Vec<_>) =
+            roll.workload.all_nodes().partition(|node| occupied.contains(node.name()));
         let tags = |nodes: Vec<&Node>| nodes.into_iter().map(tag).collect();
-        Self { since, list: if with.len() <= without.len() + 100 { List::Only(tags(with)) } else { List::AllBut(tags(without)) } }
+        Self {
+            since,
+            list: if with.len() <= without.len() + 100 { List::Only(tags(with)) } else { List::AllBut(tags(without)) },
+        }
     }
 
     fn test(&self) -> impl Fn(&Node) -> bool {
@@ -59,7 +57,9 @@ impl Members {
         let tags: BTreeSet<_> = tags.as_bytes().chunks(TAG).collect();
         move |node| match self.list {
             List::Only(_) => tags.contains(tag(node).as_bytes()),
-            List::AllBut(_) => !tags.contains(tag(node).as_bytes()) && node.metadata.creation_timestamp <= Some(self.since),
+            List::AllBut(_) => {
+                !tags.contains(tag(node).as_bytes()) && node.metadata.creation_timestamp <= Some(self.since)
+            }
         }
     }
 }
@@ -98,7 +98,8 @@ impl<'a> Cohort<'a> {
         for node in workload.all_nodes().filter(|node| roll.set.spec.template.spec.selects(node)) {
             let here = pods.remove(node.name()).unwrap_or_default();
             let pod = here.iter().copied().min_by_key(|pod| (pod.metadata.is_deleting(), workload.is_current(pod)));
-            let was_down = node.status.conditions.get("Ready").is_none_or(|ready| ready.last_transition_time < Some(began));
+            let was_down =
+                node.status.conditions.get("Ready").is_none_or(|ready| ready.last_transition_time < Some(began));
             let seat = match pod.map(|pod| (pod, workload.is_current(pod), pod.metadata.is_deleting())) {
                 // A node that went down after losing its pod may have gone down for that very reason.
                 Some((pod, false, is_leaving)) if !node.is_ready() && (!is_leaving || was_down) => Seat::Dead(pod),
@@ -155,7 +156,11 @@ impl<'a> Cohort<'a> {
         self.posts.iter().filter_map(|post| {
             let Seat::Dead(pod) = post.seat else { return None };
             let name = post.node.name();
-            Some(node_unavailable(name).at([name]).seen(format!("Node {name} is not Ready, and holds the old pod {}", pod.name())))
+            Some(
+                node_unavailable(name)
+                    .at([name])
+                    .seen(format!("Node {name} is not Ready, and holds the old pod {}", pod.name())),
+            )
         })
     }
 
@@ -172,7 +177,11 @@ impl<'a> Cohort<'a> {
         let clue = if pod.is_ready() { None } else { self.roll.workload.clue(pod) };
         // A version that crashes after a few seconds can look Ready each time that we look.
         let restarted = pod.statuses().find(|status| status.restart_count > 0).map(|status| Clue {
-            reason: if status.last_state.terminated.as_ref().is_some_and(|it| it.reason == "OOMKilled") { Reason::OutOfMemory } else { Reason::CrashLoop },
+            reason: if status.last_state.terminated.as_ref().is_some_and(|it| it.reason == "OOMKilled") {
+                Reason::OutOfMemory
+            } else {
+                Reason::CrashLoop
+            },
             pod,
             container: &status.name,
             seen: "restarted before it had been Ready for long enough".to_owned(),
@@ -190,13 +199,19 @@ impl<'a> Cohort<'a> {
             }
             _ => true,
         };
-        let of_newcomers = self.newcomers.iter().filter_map(|pod| self.clue(pod)).filter(|it| matches!(it.reason, CrashLoop | OutOfMemory));
-        let clues: Vec<_> = self.unproven().filter_map(|pod| self.clue(pod)).filter(is_fatal).chain(of_newcomers).collect();
+        let of_newcomers = self
+            .newcomers
+            .iter()
+            .filter_map(|pod| self.clue(pod))
+            .filter(|it| matches!(it.reason, CrashLoop | OutOfMemory));
+        let clues: Vec<_> =
+            self.unproven().filter_map(|pod| self.clue(pod)).filter(is_fatal).chain(of_newcomers).collect();
         let workload = &self.roll.workload;
         let tolerations = self.roll.set.spec.template.spec.daemon_tolerations();
         let empty = || self.posts.iter().filter(|post| post.seat == Seat::Empty);
         let never_refilled = empty().flat_map(|post| workload.explain_taints(post.node, &tolerations));
-        let refused = workload.refused().filter(|_| empty().next().is_some() && after(order.progress_at, SETTLING) <= order.now);
+        let refused =
+            workload.refused().filter(|_| empty().next().is_some() && after(order.progress_at, SETTLING) <= order.now);
         Cause::grouped(workload.explain_all(&clues).into_iter().chain(never_refilled).chain(refused))
     }
 

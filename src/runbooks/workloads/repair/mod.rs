@@ -67,7 +67,12 @@ pub struct Notes {
 type Cleared<T = ()> = Result<T, Then>;
 
 impl Roll {
-    pub async fn gather(reader: &Reader, set: DaemonSet, problem: Problem, inquiry: &Inquiry) -> Result<Self, ReadError> {
+    pub async fn gather(
+        reader: &Reader,
+        set: DaemonSet,
+        problem: Problem,
+        inquiry: &Inquiry,
+    ) -> Result<Self, ReadError> {
         let namespace = || Query::within(&set.metadata.namespace);
         let (plans, repairs) = (inquiry.depth >= Depth::Plan, inquiry.depth >= Depth::Repair);
         // Once the strategy is switched, the checks that come before it are not made again.
@@ -77,19 +82,28 @@ impl Roll {
             only_if(plans, async { reader.optional("PodDisruptionBudgets", reader.list(namespace()).await) }),
             only_if(checks, async { reader.optional("ResourceQuotas", reader.list(namespace()).await) }),
             only_if(checks, missing_references(reader, &set)),
-            only_if(repairs, async { reader.optional("Pods", reader.list(namespace().labelled(probe::selector(&set))).await) }),
-            only_if(repairs, async { reader.optional("Leases", reader.get(&set.metadata.namespace, &claim::name(&set)).await) }),
+            only_if(repairs, async {
+                reader.optional("Pods", reader.list(namespace().labelled(probe::selector(&set))).await)
+            }),
+            only_if(repairs, async {
+                reader.optional("Leases", reader.get(&set.metadata.namespace, &claim::name(&set)).await)
+            }),
         )?;
         let (quotas, probes, claim) = (quotas.unwrap_or_default(), probes.unwrap_or_default(), claim.flatten());
         let measured = BTreeSet::new();
-        let mut roll = Self { set, workload, problem, budgets, quotas, missing, probes, claim, measured, admission: None };
+        let mut roll =
+            Self { set, workload, problem, budgets, quotas, missing, probes, claim, measured, admission: None };
         if !roll.probes.is_empty() {
             roll.workload.read_warnings(reader).await?;
         }
         if checks {
             let reach = if inquiry.action == Some(Action::ReplacePods) { NODES_EXAMINED } else { usize::MAX };
             let cohort = Cohort::of(&roll, None, SignedDuration::ZERO, inquiry.now);
-            let outgrown = cohort.in_turn().into_iter().take(reach).filter(|(_, pod)| roll.set.spec.template.spec.outgrows(&pod.spec));
+            let outgrown = cohort
+                .in_turn()
+                .into_iter()
+                .take(reach)
+                .filter(|(_, pod)| roll.set.spec.template.spec.outgrows(&pod.spec));
             roll.measured = outgrown.map(|(node, _)| node.name().to_owned()).collect();
             roll.workload.read_neighbours(reader, roll.measured.clone()).await?;
         }
@@ -105,16 +119,23 @@ impl Roll {
         let cohort = self.cohort(order, &Notes::default());
         let pods = count(cohort.old_count(), "pod");
         let (pace, soak) = (self.pace(order, &cohort), crate::api::Span(self.soak(order)));
-        let mut steps = vec!["Check that the new pod can start: nodes, references, admission, and a pull of each new image".to_owned()];
+        let mut steps = vec![
+            "Check that the new pod can start: nodes, references, admission, and a pull of each new image".to_owned(),
+        ];
         match order.action {
             Action::RollingUpdate => {
                 let labels = |budget: &&Budget| {
-                    budget.covers(&self.set.spec.template.metadata.labels) || self.workload.pods().any(|pod| budget.covers(&pod.metadata.labels))
+                    budget.covers(&self.set.spec.template.metadata.labels)
+                        || self.workload.pods().any(|pod| budget.covers(&pod.metadata.labels))
                 };
                 if let Some(budget) = self.budgets.iter().flatten().find(labels) {
                     return Err(format!("a rolling update would ignore the disruption budget {}", budget.name()));
                 }
-                let ending = if self.restores_strategy(order) { "Put OnDelete back" } else { "Keep RollingUpdate, and put minReadySeconds back" };
+                let ending = if self.restores_strategy(order) {
+                    "Put OnDelete back"
+                } else {
+                    "Keep RollingUpdate, and put minReadySeconds back"
+                };
                 steps.extend([
                     format!("Switch {} to RollingUpdate, {pace} at a time, each Ready for {soak}", self.set.name()),
                     format!("Follow the replacement of {pods}, and put OnDelete back if one fails"),
@@ -145,13 +166,15 @@ impl Roll {
             ("poddisruptionbudgets", self.budgets.is_some()),
         ];
         let Some((part, _)) = parts.into_iter().find(|(_, is_read)| !is_read) else { return Ok(()) };
-        let message = format!("no pod is removed while the {part} cannot be read: set the chart value access.workloads=Repair");
+        let message =
+            format!("no pod is removed while the {part} cannot be read: set the chart value access.workloads=Repair");
         Err(Hold::new(HoldReason::MissingPermission, message))
     }
 
     fn unless_deliberate(&self, order: &Order) -> Result<(), Hold> {
         let path = self.set.metadata.path();
-        let why = manager::deliberate(&self.set.metadata).filter(|_| !order.policy.rollout.allow_deliberate.contains(&path));
+        let why =
+            manager::deliberate(&self.set.metadata).filter(|_| !order.policy.rollout.allow_deliberate.contains(&path));
         Hold::unless_clear(why.map(|why| {
             Cause::new(Reason::DeliberateOnDelete, format!("OnDelete is likely on purpose: {why}"))
                 .advise(format!("If a restart is safe here, add {path} to the policy's rollout.allowDeliberate."))
@@ -219,13 +242,19 @@ impl Roll {
     fn pace(&self, order: &Order, cohort: &Cohort) -> usize {
         let pace = match &order.policy.rollout.max_unavailable {
             IntOrString::Int(number) => usize::try_from(*number).unwrap_or(1),
-            IntOrString::String(share) => (share.trim_end_matches('%').parse().unwrap_or(0) * cohort.len()).div_ceil(100),
+            IntOrString::String(share) => {
+                (share.trim_end_matches('%').parse().unwrap_or(0) * cohort.len()).div_ceil(100)
+            }
         };
         pace.max(1)
     }
 
     fn done(&self, cohort: &Cohort) -> Then {
-        Then::Done(format!("{} of {} run a Ready pod of the new revision", cohort.soaked_count(), count(cohort.len(), "node")))
+        Then::Done(format!(
+            "{} of {} run a Ready pod of the new revision",
+            cohort.soaked_count(),
+            count(cohort.len(), "node")
+        ))
     }
 }
 
@@ -248,7 +277,8 @@ async fn missing_references(reader: &Reader, set: &DaemonSet) -> Result<Vec<Stri
             Some(None) => vec![what],
             Some(Some(json)) => {
                 let held: Keys = decode(&json).unwrap_or_default();
-                let absent = keys.into_iter().filter(|key| !held.data.contains_key(key) && !held.binary_data.contains_key(key));
+                let absent =
+                    keys.into_iter().filter(|key| !held.data.contains_key(key) && !held.binary_data.contains_key(key));
                 absent.map(|key| format!("the key {key} in {what}")).collect()
             }
             None => Vec::new(),

@@ -64,7 +64,8 @@ impl Roll {
     /// The images of the new template that may not be on the node of `old`.
     pub(super) fn unproven_images(&self, old: &Pod) -> BTreeSet<(&str, PullPolicy)> {
         let has_run = |image: &str| {
-            let started = |name: &str| old.is_ready() || old.statuses().any(|status| status.name == name && status.has_run());
+            let started =
+                |name: &str| old.is_ready() || old.statuses().any(|status| status.name == name && status.has_run());
             old.spec.all_containers().any(|container| container.image == image && started(&container.name))
         };
         let wanted = self.set.spec.template.spec.all_containers().map(|it| (it.image.as_str(), it.image_pull_policy));
@@ -75,7 +76,8 @@ impl Roll {
     pub(super) fn is_node_local(&self, old: &Pod) -> bool {
         self.unproven_images(old).iter().any(|(image, policy)| {
             let host = registry(image);
-            *policy == PullPolicy::Never || ["localhost", "127.", "[::1]", "0.0.0.0"].iter().any(|local| host.starts_with(local))
+            *policy == PullPolicy::Never
+                || ["localhost", "127.", "[::1]", "0.0.0.0"].iter().any(|local| host.starts_with(local))
         })
     }
 
@@ -86,7 +88,16 @@ impl Roll {
         }
         let tries = notes.setback.as_ref().map_or(0, |setback| setback.tries);
         let name_for = |node: &Node| {
-            format!("unsnag-probe-{}", digest(&[order.signature.install, &self.set.metadata.uid, order.subject, node.name(), &tries.to_string()]))
+            format!(
+                "unsnag-probe-{}",
+                digest(&[
+                    order.signature.install,
+                    &self.set.metadata.uid,
+                    order.subject,
+                    node.name(),
+                    &tries.to_string()
+                ])
+            )
         };
         let names: Vec<_> = sites.iter().map(|(node, _)| name_for(node)).collect();
         if let Some(write) = self.stray_probe(order.signature.install, &names) {
@@ -95,7 +106,9 @@ impl Roll {
         let mut pending = Vec::new();
         for ((node, old), name) in sites.iter().zip(&names) {
             match self.probes.iter().find(|probe| probe.name() == name) {
-                None if node.platform().starts_with("windows") => return Err(Hold::from(cannot_probe_windows(node)).into()),
+                None if node.platform().starts_with("windows") => {
+                    return Err(Hold::from(cannot_probe_windows(node)).into());
+                }
                 None => {
                     self.admitted(old)?;
                     return Err(Then::Check(Write::create(Pod::KIND, self.probe_pod(order, name, node, old))));
@@ -105,7 +118,8 @@ impl Roll {
                     None => pending.push(node.name()),
                     Some(cause) => {
                         let retry_at = after(order.now, seconds(5 << tries.min(5)));
-                        notes.setback = Some(Setback { tries: tries.saturating_add(1), retry_at, cause: cause.clone() });
+                        notes.setback =
+                            Some(Setback { tries: tries.saturating_add(1), retry_at, cause: cause.clone() });
                         return Err(Hold::from(cause).into());
                     }
                 },
@@ -120,9 +134,12 @@ impl Roll {
     }
 
     fn probe_failure(&self, probe: &Pod, now: Timestamp) -> Option<Cause> {
-        let is_unpulled = |status: &&ContainerStatus| status.state.waiting.as_ref().is_some_and(|it| NOT_PULLED.contains(&it.reason.as_str()));
+        let is_unpulled = |status: &&ContainerStatus| {
+            status.state.waiting.as_ref().is_some_and(|it| NOT_PULLED.contains(&it.reason.as_str()))
+        };
         let is_overdue = probe.metadata.creation_timestamp.is_some_and(|created| after(created, DEADLINE) <= now);
-        let unpulled = probe.statuses().find(is_unpulled).and_then(|status| self.workload.container_clue(probe, status));
+        let unpulled =
+            probe.statuses().find(is_unpulled).and_then(|status| self.workload.container_clue(probe, status));
         let clue = unpulled.or_else(|| self.workload.clue(probe).filter(|_| probe.has_ended() || is_overdue))?;
         if clue.container.is_empty() || clue.reason == Reason::Unknown {
             let cause = Cause::new(Reason::Unknown, "a probe pod could not show that the new images can be pulled");
@@ -136,7 +153,9 @@ impl Roll {
     pub(super) fn stray_probe(&self, install: &str, keep: &[String]) -> Option<Write> {
         let owner = self.holder(install);
         let is_stray = |probe: &&Pod| {
-            probe.metadata.label(OWNER_LABEL) == Some(&owner) && !probe.metadata.is_deleting() && !keep.contains(&probe.metadata.name)
+            probe.metadata.label(OWNER_LABEL) == Some(&owner)
+                && !probe.metadata.is_deleting()
+                && !keep.contains(&probe.metadata.name)
         };
         self.probes.iter().find(is_stray).map(Write::delete)
     }
@@ -146,7 +165,8 @@ impl Roll {
         let spec = &self.set.spec.template.spec;
         // A quota may demand that amounts are given, while a LimitRange may refuse zero.
         let nothing = json!({"cpu": "0", "memory": "0"});
-        let resources = if self.quotas.is_empty() { json!({}) } else { json!({"requests": nothing, "limits": nothing}) };
+        let resources =
+            if self.quotas.is_empty() { json!({}) } else { json!({"requests": nothing, "limits": nothing}) };
         let container = |(index, (image, policy)): (usize, (&str, PullPolicy))| {
             json!({
                 "name": format!("image-{index}"),
@@ -197,7 +217,8 @@ fn probe_labels(set: &DaemonSet, owner: String) -> Labels {
 }
 
 fn has_pulled(probe: &Pod) -> bool {
-    const AFTER_THE_PULL: [&str; 4] = ["StartError", "RunContainerError", "CreateContainerError", "CreateContainerConfigError"];
+    const AFTER_THE_PULL: [&str; 4] =
+        ["StartError", "RunContainerError", "CreateContainerError", "CreateContainerConfigError"];
     let is_pulled = |status: &ContainerStatus| {
         let state = &status.state;
         // A pod that is ended from outside has terminated containers too, whether or not they were ever created.
@@ -205,7 +226,11 @@ fn has_pulled(probe: &Pod) -> bool {
             || state.terminated.as_ref().is_some_and(|exit| exit.reason != "ContainerStatusUnknown")
             || state.waiting.as_ref().is_some_and(|waiting| AFTER_THE_PULL.contains(&waiting.reason.as_str()))
     };
-    probe.spec.containers.iter().all(|container| probe.statuses().any(|status| status.name == container.name && is_pulled(status)))
+    probe
+        .spec
+        .containers
+        .iter()
+        .all(|container| probe.statuses().any(|status| status.name == container.name && is_pulled(status)))
 }
 
 fn cannot_probe_windows(node: &Node) -> Cause {
@@ -240,7 +265,9 @@ mod tests {
             ("waiting: {reason: ErrImagePull}", false),
             ("terminated: {reason: ContainerStatusUnknown, exitCode: 137}", false),
         ] {
-            let probe = format!("{{spec: {{containers: [{{name: a}}]}}, status: {{containerStatuses: [{{name: a, state: {{{state}}}}}]}}}}");
+            let probe = format!(
+                "{{spec: {{containers: [{{name: a}}]}}, status: {{containerStatuses: [{{name: a, state: {{{state}}}}}]}}}}"
+            );
             assert_eq!(has_pulled(&yaml(&probe)), pulled, "{state}");
         }
         assert!(!has_pulled(&yaml("{spec: {containers: [{name: a}]}, status: {phase: Failed, reason: OutOfpods}}")));

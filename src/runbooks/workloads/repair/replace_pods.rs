@@ -24,19 +24,32 @@ impl Roll {
         let mut turn = cohort.in_turn();
         let in_flight = cohort.in_flight().count();
         // The first pod goes only once every node is in a known state.
-        let room = if order.changed_at.is_none() && in_flight > 0 { 0 } else { self.pace(order, cohort).saturating_sub(in_flight) };
+        let room = if order.changed_at.is_none() && in_flight > 0 {
+            0
+        } else {
+            self.pace(order, cohort).saturating_sub(in_flight)
+        };
         probes.pulled.retain(|pulled| turn.iter().any(|(node, _)| node.name() == pulled));
         turn.truncate(room.min(probe::AT_ONCE));
         let Some(&(node, old)) = turn.first() else {
-            return Ok(if in_flight > 0 { self.await_successors(order, cohort, Activity::Verifying) } else { self.await_nodes(order, cohort) });
+            return Ok(if in_flight > 0 {
+                self.await_successors(order, cohort, Activity::Verifying)
+            } else {
+                self.await_nodes(order, cohort)
+            });
         };
         if !self.set.spec.update_strategy.is_on_delete() && self.unless_claimed(order).is_ok() {
             return Ok(Then::Superseded("the DaemonSet now rolls by itself".to_owned()));
         }
         self.may_begin(order, cohort)?;
         if let Some(cause) = self.budget_trouble(old) {
-            let may_clear = in_flight > 0 || (order.changed_at.is_some() && order.now < after(order.progress_at, BUDGET_LAG));
-            return Ok(if may_clear { Then::wait(Activity::Verifying, "waiting for the disruption budget") } else { Hold::from(cause).into() });
+            let may_clear =
+                in_flight > 0 || (order.changed_at.is_some() && order.now < after(order.progress_at, BUDGET_LAG));
+            return Ok(if may_clear {
+                Then::wait(Activity::Verifying, "waiting for the disruption budget")
+            } else {
+                Hold::from(cause).into()
+            });
         }
 
         turn.retain(|(node, old)| !probes.pulled.contains(node.name()) && !self.unproven_images(old).is_empty());
@@ -67,6 +80,8 @@ impl Roll {
         let grace = self.set.spec.template.whole["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(30);
         // Only an old pod that is still shutting down is known to need its grace period.
         let leaving = self.workload.pods().any(|pod| pod.metadata.is_deleting());
-        Then::wait(activity, message).needing(soak + seconds(if leaving { grace.clamp(0, 86_400) } else { 0 })).until(cohort.next_soaked())
+        Then::wait(activity, message)
+            .needing(soak + seconds(if leaving { grace.clamp(0, 86_400) } else { 0 }))
+            .until(cohort.next_soaked())
     }
 }

@@ -66,7 +66,10 @@ impl Roll {
 
     fn settings(&self) -> Settings {
         let spec = &self.set.spec;
-        Settings { rolling_update: spec.update_strategy.rolling_update.clone(), min_ready_seconds: spec.min_ready_seconds }
+        Settings {
+            rolling_update: spec.update_strategy.rolling_update.clone(),
+            min_ready_seconds: spec.min_ready_seconds,
+        }
     }
 
     /// Notes whether our patch still stands. If only part of it does, the write takes back the rest.
@@ -90,7 +93,8 @@ impl Roll {
         match switch {
             Some(switch) if cohort.is_complete() => {
                 notes.strategy.patch = Patch::TakenBack;
-                let afterwards = if self.restores_strategy(order) { Afterwards::OnDelete } else { Afterwards::KeepRolling };
+                let afterwards =
+                    if self.restores_strategy(order) { Afterwards::OnDelete } else { Afterwards::KeepRolling };
                 (3, Then::Tidy(self.switch_back(&switch, afterwards)))
             }
             None if cohort.is_complete() => (3, self.done(cohort)),
@@ -103,8 +107,11 @@ impl Roll {
                 (0, Then::Superseded("the DaemonSet now rolls by itself".to_owned()))
             }
             None if notes.strategy.patch == Patch::Reverted => {
-                let owner = Manager::of(&self.set.metadata).map_or("its owner".to_owned(), |manager| manager.to_string());
-                let message = format!("{owner} put the update strategy back, and unsnag does not fight it; ReplacePods needs no patch");
+                let owner =
+                    Manager::of(&self.set.metadata).map_or("its owner".to_owned(), |manager| manager.to_string());
+                let message = format!(
+                    "{owner} put the update strategy back, and unsnag does not fight it; ReplacePods needs no patch"
+                );
                 (2, Then::Failed(Failure::new("Reverted", message).harmless()))
             }
             None => match self.ready_to_switch(order, cohort, &mut notes.probes) {
@@ -132,7 +139,9 @@ impl Roll {
         let mut sites: Vec<_> = turn.iter().copied().filter(|(_, old)| !self.unproven_images(old).is_empty()).collect();
         sites.sort_by_key(|(node, _)| node.name());
         let mut sampled = BTreeSet::new();
-        sites.retain(|(node, old)| self.is_node_local(old) || sampled.insert((node.platform(), self.unproven_images(old))));
+        sites.retain(|(node, old)| {
+            self.is_node_local(old) || sampled.insert((node.platform(), self.unproven_images(old)))
+        });
         sites.retain(|(node, _)| Some(node.name()) > probes.pulled_through.as_deref());
         for batch in sites.chunks(probe::AT_ONCE) {
             self.probe(order, batch, probes)?;
@@ -146,7 +155,10 @@ impl Roll {
 
     /// Writes the whole `rollingUpdate` block, so that a value that lay dormant under OnDelete cannot take effect.
     fn switch(&self, order: &Order) -> Write {
-        let pace = Pace { max_unavailable: Some(order.policy.rollout.max_unavailable.clone()), max_surge: Some(IntOrString::Int(0)) };
+        let pace = Pace {
+            max_unavailable: Some(order.policy.rollout.max_unavailable.clone()),
+            max_surge: Some(IntOrString::Int(0)),
+        };
         let set = Settings { rolling_update: Some(pace), min_ready_seconds: self.soak(order).as_secs() };
         let spec = json!({
             "updateStrategy": {"type": StrategyType::RollingUpdate, "rollingUpdate": set.rolling_update},
@@ -163,7 +175,11 @@ impl Roll {
         }
         // An owner who has applied RollingUpdate since holds the field too, and means it.
         let is_adopted = !self.set.spec.update_strategy.is_on_delete()
-            && self.set.metadata.managers_of(&["spec", "updateStrategy", "type"]).any(|manager| manager != FIELD_MANAGER);
+            && self
+                .set
+                .metadata
+                .managers_of(&["spec", "updateStrategy", "type"])
+                .any(|manager| manager != FIELD_MANAGER);
         if afterwards == Afterwards::OnDelete && !is_adopted {
             spec["updateStrategy"]["type"] = json!(StrategyType::OnDelete);
             if now.rolling_update == set.rolling_update {
@@ -183,9 +199,12 @@ impl Roll {
         }
         // While we are listed as a manager of these fields, the next server-side apply that changes them conflicts.
         let others = meta.managed_fields.iter().filter(|it| it.manager != FIELD_MANAGER);
-        let entry = |it: &crate::cluster::Manager| it.entry.clone().into_iter().chain([("manager".to_owned(), json!(it.manager))]).collect();
+        let entry = |it: &crate::cluster::Manager| {
+            it.entry.clone().into_iter().chain([("manager".to_owned(), json!(it.manager))]).collect()
+        };
         let others: Vec<Value> = others.map(entry).collect();
-        let is_listed = others.len() < meta.managed_fields.len() && notes.patch != Patch::NotSent && !marker::is_marked(meta);
+        let is_listed =
+            others.len() < meta.managed_fields.len() && notes.patch != Patch::NotSent && !marker::is_marked(meta);
         // To the API server, an empty list means no change, and one empty entry means none.
         let entries = if others.is_empty() { vec![json!({})] } else { others };
         is_listed.then(|| Write::patch(&self.set, json!({"metadata": {"managedFields": entries}})))
