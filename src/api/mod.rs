@@ -1,5 +1,7 @@
 //! The two custom resources and the finding: types only.
 
+#![expect(clippy::duplicated_attributes, reason = "printer columns repeat their type")]
+
 mod cause;
 mod names;
 mod policy;

@@ -175,11 +175,10 @@ fn parts(text: &str) -> Vec<(usize, &str)> {
     let mut has_directive = false;
     for (index, line) in text.split_inclusive('\n').enumerate() {
         has_directive |= line.starts_with("%YAML");
-        if line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace)) {
-            if !std::mem::take(&mut has_directive) {
+        let is_marker = line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
+        if is_marker && !std::mem::take(&mut has_directive) {
                 parts.push((start_line, &text[start..offset]));
                 (start, start_line) = (offset, index + 1);
-            }
         }
         offset += line.len();
     }

@@ -1,0 +1,831 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: remediationpolicies.unsnag.dev
+spec:
+  group: unsnag.dev
+  names:
+    categories:
+    - unsnag
+    kind: RemediationPolicy
+    plural: remediationpolicies
+    shortNames:
+    - rempol
+    singular: remediationpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Halted")].status
+      name: Halted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A RemediationPolicy tells unsnag what to look for, where, and how far it may go to repair it.
+        properties:
+          spec:
+            description: What unsnag looks for, where, and how far it may go to repair it.
+            properties:
+              controlPlane:
+                default:
+                  initTimeout: 25m
+                description: Settings for ExtendInitTimeout.
+                properties:
+                  initTimeout:
+                    default: 25m
+                    description: How long kubeadm is to wait for the control plane. A longer value is never lowered.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,5}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                type: object
+              limits:
+                default:
+                  maxAttempts: 3
+                  maxConcurrent: 1
+                  maxFailed: 2
+                  maxPerHour: 10
+                  timeout: 10m
+                description: Brakes on repairs under this policy.
+                properties:
+                  maxAttempts:
+                    default: 3
+                    description: How many repairs start for one target and problem in any 24 hours.
+                    format: uint32
+                    maximum: 20.0
+                    minimum: 1.0
+                    type: integer
+                  maxConcurrent:
+                    default: 1
+                    description: How many repairs run at once.
+                    format: uint32
+                    maximum: 100000.0
+                    minimum: 1.0
+                    type: integer
+                  maxFailed:
+                    default: 2
+                    description: Nothing starts while this many open records are Failed.
+                    format: uint32
+                    maximum: 100000.0
+                    minimum: 1.0
+                    type: integer
+                  maxPerHour:
+                    default: 10
+                    description: How many repairs start in any hour.
+                    format: uint32
+                    maximum: 100000.0
+                    minimum: 1.0
+                    type: integer
+                  timeout:
+                    default: 10m
+                    description: How long a repair may go without progress, on top of the time that a step is known to need.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,5}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: timeout must be longer than 0s
+                      rule: self.matches('[1-9]')
+                type: object
+              match:
+                description: Which targets the policy covers. Every part given must hold.
+                nullable: true
+                properties:
+                  names:
+                    description: Globs for the target's name.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  namespaceSelector:
+                    description: Labels of the target's namespace. They never match a cluster-scoped target.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label.
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: How the label relates to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values, for In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: values must be given for In and NotIn, and only for those
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have these values.
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "an empty selector would select everything: give matchLabels or matchExpressions"
+                      rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                  namespaces:
+                    description: Globs for the target's namespace. They never match a cluster-scoped target.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  selector:
+                    description: Labels of the target.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label.
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: How the label relates to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values, for In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: values must be given for In and NotIn, and only for those
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have these values.
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "an empty selector would select everything: give matchLabels or matchExpressions"
+                      rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                type: object
+              mode:
+                default: Observe
+                description: Observe only diagnoses. Approve repairs once a person approves the plan. Enforce repairs by itself.
+                enum:
+                - Observe
+                - Approve
+                - Enforce
+                type: string
+              priority:
+                default: 0
+                description: Of the policies that match a target's problem, the highest governs.
+                format: int32
+                type: integer
+              rollout:
+                default:
+                  maxUnavailable: 1
+                  soak: 30s
+                description: Settings for RollingUpdate and ReplacePods.
+                properties:
+                  allowDeliberate:
+                    description: The namespace/name of each DaemonSet to roll although its OnDelete is on purpose.
+                    items:
+                      pattern: ^[a-z0-9-]+/[a-z0-9.-]+$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  maxUnavailable:
+                    default: 1
+                    description: "How many pods are replaced at a time: a number, or a percentage that is rounded up."
+                    maximum: 100000.0
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^([1-9][0-9]?|100)%$
+                    x-kubernetes-int-or-string: true
+                  restoreStrategy:
+                    description: Whether RollingUpdate puts OnDelete back after success. Unset, it does if a tool manages the DaemonSet.
+                    nullable: true
+                    type: boolean
+                  soak:
+                    default: 30s
+                    description: How long a new pod must stay Ready to count.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,5}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                    type: string
+                type: object
+              rules:
+                description: The problems to look for, each at most once.
+                items:
+                  description: One problem to look for, and what to do about it.
+                  properties:
+                    actions:
+                      description: Repairs in order of preference. With none, the problem is only diagnosed.
+                      items:
+                        enum:
+                        - RollingUpdate
+                        - ReplacePods
+                        - ExpireToken
+                        - RegenerateKubeconfig
+                        - RetryAddon
+                        - RetryWork
+                        - ResyncBinding
+                        - WidenRollout
+                        - ExtendInitTimeout
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: set
+                    for:
+                      description: How long the target must go without progress before a record opens. The default is 10m, and 0s is allowed.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^([0-9]{1,5}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$
+                      type: string
+                    problem:
+                      description: The problem.
+                      enum:
+                      - OnDeleteRolloutStalled
+                      - RolloutBlocked
+                      - KubeconfigMissing
+                      - KubeconfigInvalid
+                      - AddonReconcileFailed
+                      - PlacementStuck
+                      - ControlPlaneInitTimedOut
+                      type: string
+                  required:
+                  - problem
+                  type: object
+                  x-kubernetes-validations:
+                  - message: "actions: OnDeleteRolloutStalled allows only RollingUpdate, ReplacePods"
+                    rule: self.problem != 'OnDeleteRolloutStalled' || !has(self.actions) || self.actions.all(a, a in ['RollingUpdate', 'ReplacePods'])
+                  - message: "actions: RolloutBlocked has none"
+                    rule: self.problem != 'RolloutBlocked' || !has(self.actions) || size(self.actions) == 0
+                  - message: "actions: KubeconfigMissing allows only ExpireToken"
+                    rule: self.problem != 'KubeconfigMissing' || !has(self.actions) || self.actions.all(a, a in ['ExpireToken'])
+                  - message: "actions: KubeconfigInvalid allows only RegenerateKubeconfig"
+                    rule: self.problem != 'KubeconfigInvalid' || !has(self.actions) || self.actions.all(a, a in ['RegenerateKubeconfig'])
+                  - message: "actions: AddonReconcileFailed allows only RollingUpdate, ReplacePods, RetryAddon"
+                    rule: self.problem != 'AddonReconcileFailed' || !has(self.actions) || self.actions.all(a, a in ['RollingUpdate', 'ReplacePods', 'RetryAddon'])
+                  - message: "actions: PlacementStuck allows only RetryWork, ResyncBinding, WidenRollout"
+                    rule: self.problem != 'PlacementStuck' || !has(self.actions) || self.actions.all(a, a in ['RetryWork', 'ResyncBinding', 'WidenRollout'])
+                  - message: "actions: ControlPlaneInitTimedOut allows only ExtendInitTimeout"
+                    rule: self.problem != 'ControlPlaneInitTimedOut' || !has(self.actions) || self.actions.all(a, a in ['ExtendInitTimeout'])
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - problem
+                x-kubernetes-list-type: map
+              suspend:
+                default: false
+                description: Starts no repair, and stops those that run. The policy still governs its targets.
+                type: boolean
+              windows:
+                description: When repairs may act. With none, always.
+                items:
+                  description: A weekly stretch of wall-clock time.
+                  properties:
+                    days:
+                      description: The days on which the window opens. Unset, every day.
+                      items:
+                        enum:
+                        - Mon
+                        - Tue
+                        - Wed
+                        - Thu
+                        - Fri
+                        - Sat
+                        - Sun
+                        type: string
+                      maxItems: 7
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    end:
+                      description: When it closes, as HH:MM. A time that is not after start is on the next day.
+                      pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    start:
+                      description: When it opens, as HH:MM.
+                      pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    timeZone:
+                      description: An IANA time zone, such as Europe/Berlin. Unset, UTC.
+                      maxLength: 64
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - end
+                  - start
+                  type: object
+                maxItems: 64
+                type: array
+            required:
+            - rules
+            type: object
+            x-kubernetes-validations:
+            - message: "Approve and Enforce need a match that is not empty; to select everything, write match.names: [\"*\"]"
+              rule: "!has(self.mode) || self.mode == 'Observe' || (has(self.match) && (has(self.match.names) || has(self.match.namespaces) || has(self.match.selector) || has(self.match.namespaceSelector)))"
+          status:
+            default:
+              observedGeneration: -1
+            description: Whether the policy can do its job. It says nothing of how its targets are.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Stalled (while not Ready) and Halted.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that the conditions describe.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: RemediationPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: remediations.unsnag.dev
+spec:
+  group: unsnag.dev
+  names:
+    categories:
+    - unsnag
+    kind: Remediation
+    plural: remediations
+    shortNames:
+    - rem
+    singular: remediation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.problem
+      name: Problem
+      type: string
+    - jsonPath: .spec.target.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.target.name
+      name: Target
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.causes[0].reason
+      name: Cause
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.policy
+      name: Policy
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "A Remediation is unsnag's record of one problem on one target: its causes, the plan, and what was done."
+        properties:
+          spec:
+            description: What is stuck, and what people have said about it.
+            properties:
+              approval:
+                description: Written by a person, to let one plan run under an Approve policy.
+                nullable: true
+                properties:
+                  by:
+                    description: The approver's user name, as the API server knows it.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  plan:
+                    description: The digest of the approved plan, from status.plan.digest.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                required:
+                - by
+                - plan
+                type: object
+              problem:
+                description: The problem that it has.
+                enum:
+                - OnDeleteRolloutStalled
+                - RolloutBlocked
+                - KubeconfigMissing
+                - KubeconfigInvalid
+                - AddonReconcileFailed
+                - PlacementStuck
+                - ControlPlaneInitTimedOut
+                type: string
+              retry:
+                description: "Written by a person: the number of the failed attempt to go past."
+                format: uint32
+                maximum: 1000000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              target:
+                description: The object that is stuck.
+                properties:
+                  apiVersion:
+                    description: Its API group and version.
+                    type: string
+                  kind:
+                    description: Its kind.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace, if it has one.
+                    type: string
+                  uid:
+                    default: ""
+                    description: Its uid. A new object of the same name is another target.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+            required:
+            - problem
+            - target
+            type: object
+            x-kubernetes-validations:
+            - message: target and problem cannot change
+              rule: self.target == oldSelf.target && self.problem == oldSelf.problem
+          status:
+            description: What unsnag found and did.
+            nullable: true
+            properties:
+              attempts:
+                description: The latest repairs that changed something.
+                items:
+                  properties:
+                    action:
+                      description: The repair.
+                      enum:
+                      - RollingUpdate
+                      - ReplacePods
+                      - ExpireToken
+                      - RegenerateKubeconfig
+                      - RetryAddon
+                      - RetryWork
+                      - ResyncBinding
+                      - WidenRollout
+                      - ExtendInitTimeout
+                      type: string
+                    approvedBy:
+                      description: Who approved it, under an Approve policy.
+                      nullable: true
+                      type: string
+                    endedAt:
+                      description: When it ended.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    number:
+                      description: Counts from 1 within the record.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    outcome:
+                      description: How it ended. Undone is a failure that left nothing behind. Stopped means that the target or the policy changed.
+                      enum:
+                      - Succeeded
+                      - Failed
+                      - Undone
+                      - Stopped
+                      - null
+                      nullable: true
+                      type: string
+                    policy:
+                      description: The policy whose budget it used.
+                      type: string
+                    startedAt:
+                      description: When it first changed something.
+                      format: date-time
+                      type: string
+                    subject:
+                      description: A fingerprint of what was to change.
+                      type: string
+                  required:
+                  - action
+                  - number
+                  - policy
+                  - startedAt
+                  - subject
+                  type: object
+                type: array
+              causes:
+                description: Why the target is stuck, the root cause first.
+                items:
+                  description: One reason why the target is stuck.
+                  properties:
+                    advice:
+                      default: []
+                      description: What to do, with commands ready to paste.
+                      items:
+                        type: string
+                      type: array
+                    evidence:
+                      default: []
+                      description: What was seen, and on which object.
+                      items:
+                        type: string
+                      type: array
+                    message:
+                      description: What is wrong, in one sentence.
+                      type: string
+                    reason:
+                      description: The cause's name, such as ImageNotFound. Later releases may add names.
+                      type: string
+                    stage:
+                      description: For a placement, the first stage that fails.
+                      nullable: true
+                      type: string
+                    where:
+                      default: []
+                      description: The nodes or member clusters concerned.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
+              closedAt:
+                description: Set once the record is no longer open.
+                format: date-time
+                nullable: true
+                type: string
+              message:
+                description: What happens next, in one sentence.
+                type: string
+              omitted:
+                description: What was left out of causes to keep the record small.
+                nullable: true
+                type: string
+              outranked:
+                description: Policies that match too, and were outranked.
+                items:
+                  type: string
+                type: array
+              phase:
+                default: Observed
+                description: Where the record stands.
+                enum:
+                - Observed
+                - Waiting
+                - Running
+                - Succeeded
+                - Failed
+                - Resolved
+                - Dropped
+                type: string
+              plan:
+                description: The repair that is proposed, running, or was last run.
+                nullable: true
+                properties:
+                  action:
+                    description: The repair.
+                    enum:
+                    - RollingUpdate
+                    - ReplacePods
+                    - ExpireToken
+                    - RegenerateKubeconfig
+                    - RetryAddon
+                    - RetryWork
+                    - ResyncBinding
+                    - WidenRollout
+                    - ExtendInitTimeout
+                    type: string
+                  digest:
+                    description: Names this plan in an approval. It changes when the attempt, the settings or what is to change does.
+                    type: string
+                  reversible:
+                    description: Whether all that the plan does can be undone.
+                    type: boolean
+                  steps:
+                    description: The stages of the repair, in order.
+                    items:
+                      properties:
+                        description:
+                          description: What the step does.
+                          type: string
+                        done:
+                          description: How many of its items are done, for a step that has several.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        state:
+                          description: How far it is.
+                          enum:
+                          - Pending
+                          - Running
+                          - Done
+                          - Failed
+                          type: string
+                        total:
+                          description: How many items it has.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                      required:
+                      - description
+                      - state
+                      type: object
+                    type: array
+                required:
+                - action
+                - digest
+                - reversible
+                - steps
+                type: object
+              policy:
+                description: The policy that governs the record.
+                type: string
+              reason:
+                description: Why it stands there, in one word. Later releases may add reasons.
+                type: string
+              run:
+                description: The operator's notes on the repair in hand, from which it resumes after a restart.
+                nullable: true
+                properties:
+                  ending:
+                    description: Set once the repair is over and only its undo remains.
+                    nullable: true
+                    properties:
+                      message:
+                        description: The record's message, once the undo is done.
+                        type: string
+                      outcome:
+                        description: The attempt's outcome.
+                        enum:
+                        - Succeeded
+                        - Failed
+                        - Undone
+                        - Stopped
+                        type: string
+                      reason:
+                        description: The record's reason, once the undo is done.
+                        type: string
+                    required:
+                    - message
+                    - outcome
+                    - reason
+                    type: object
+                  journal:
+                    description: What the action must remember.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  progressAt:
+                    description: When the repair last made progress.
+                    format: date-time
+                    type: string
+                  refusal:
+                    description: A write that the API server turned down.
+                    nullable: true
+                    properties:
+                      message:
+                        description: What the API server said, and what to do.
+                        type: string
+                      reason:
+                        description: Why the plan is held for it.
+                        enum:
+                        - AwaitingApproval
+                        - Unsafe
+                        - Suspended
+                        - OutsideWindow
+                        - RateLimited
+                        - Halted
+                        - Busy
+                        - MissingPermission
+                        type: string
+                      retryAt:
+                        description: When the write is tried again.
+                        format: date-time
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    - retryAt
+                    type: object
+                  subject:
+                    description: A fingerprint of what is to change.
+                    type: string
+                required:
+                - progressAt
+                - subject
+                type: object
+              unchecked:
+                description: What could not be read or checked, for example for lack of a permission.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: Remediation
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,67 @@
+# What each area needs. Repair adds to Observe. Rules under `cluster` are for cluster-scoped kinds.
+workloads:
+  Observe:
+    namespaced:
+      - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [get, list, watch]}
+      - {apiGroups: [apps], resources: [controllerrevisions, replicasets], verbs: [list]}
+      - {apiGroups: [""], resources: [pods, events], verbs: [list]}
+      - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+    cluster:
+      - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  Repair:
+    namespaced:
+      - {apiGroups: [apps], resources: [daemonsets], verbs: [patch]}
+      - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+      - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+      - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+      - {apiGroups: [""], resources: [serviceaccounts, configmaps, persistentvolumeclaims], verbs: [get]}
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete]}
+    cluster:
+      - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
+greenhouse:
+  Observe:
+    namespaced:
+      - {apiGroups: [greenhouse.sap], resources: [clusters], verbs: [get, list, watch]}
+      - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  Repair:
+    namespaced:
+      - {apiGroups: [greenhouse.sap], resources: [clusters/status], verbs: [patch]}
+      - {apiGroups: [""], resources: [secrets], verbs: [patch]}
+bootstrap:
+  Observe:
+    namespaced:
+      - {apiGroups: [run.tanzu.vmware.com], resources: [clusterbootstraps], verbs: [get, list, watch]}
+      - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get]}
+      - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
+      - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list]}
+      - {apiGroups: [packaging.carvel.dev], resources: [packageinstalls], verbs: [get]}
+      - {apiGroups: [kappctrl.k14s.io], resources: [apps], verbs: [get]}
+  Repair:
+    namespaced:
+      - {apiGroups: [packaging.carvel.dev], resources: [packageinstalls], verbs: [patch]}
+placements:
+  Observe:
+    cluster:
+      - {apiGroups: [placement.kubernetes-fleet.io], resources: [clusterresourceplacements], verbs: [get, list, watch]}
+      - apiGroups: [placement.kubernetes-fleet.io]
+        resources: [clusterschedulingpolicysnapshots, clusterresourcesnapshots, clusterresourcebindings, works]
+        verbs: [list]
+      - {apiGroups: [cluster.kubernetes-fleet.io], resources: [memberclusters], verbs: [list]}
+      - {apiGroups: [""], resources: [events], verbs: [create]}
+  Repair:
+    cluster:
+      - apiGroups: [placement.kubernetes-fleet.io]
+        resources: [clusterresourceplacements, clusterresourcebindings, works]
+        verbs: [patch]
+controlPlanes:
+  Observe:
+    namespaced:
+      - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
+      - {apiGroups: [cluster.x-k8s.io], resources: [machines, machinehealthchecks], verbs: [list]}
+      - {apiGroups: [controlplane.cluster.x-k8s.io], resources: [kubeadmcontrolplanes], verbs: [get]}
+      - {apiGroups: [bootstrap.cluster.x-k8s.io], resources: [kubeadmconfigs], verbs: [get]}
+      - {apiGroups: [""], resources: [secrets, services], verbs: [get]}
+  Repair:
+    namespaced:
+      - {apiGroups: [controlplane.cluster.x-k8s.io], resources: [kubeadmcontrolplanes], verbs: [patch]}
+      - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [delete]}

@@ -1,0 +1,150 @@
+{{/* An admission policy and its binding. It covers the ServiceAccount's requests, or with `everyone`, all. */}}
+{{- define "unsnag.admission" -}}
+{{- $name := printf "%s-%s" (include "unsnag.name" .root) .name }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "unsnag.labels" .root | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [{{ .group | quote }}]
+        apiVersions: ["*"]
+        resources: {{ toJson .resources }}
+        operations: {{ toJson .operations }}
+        scope: "*"
+  {{- if not .everyone }}
+  matchConditions:
+    - name: sent-by-unsnag
+      expression: request.userInfo.username == '{{ include "unsnag.user" .root }}'
+  {{- end }}
+  variables:
+    - {name: new, expression: "dyn(object)"}
+    - {name: old, expression: "dyn(oldObject)"}
+  validations: {{- toYaml .validations | nindent 4 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "unsnag.labels" .root | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end -}}
+
+{{/* CEL that holds when the old and the new object differ, below `path`, only in the tree of `fields`. */}}
+{{- define "unsnag.differsOnlyIn" -}}
+{{- $new := ternary "variables.new" (printf "variables.new%s.orValue({})" .path) (empty .path) -}}
+{{- $old := replace "variables.new" "variables.old" $new -}}
+{{- $free := keys .fields | sortAlpha | toJson -}}
+{{ $new }}.all(k, k in {{ $free }} || (k in {{ $old }} ? {{ $new }}[k] == {{ $old }}[k] : {{ $new }}[k] in {{ toJson .defaults }}))
+&& {{ $old }}.all(k, k in {{ $free }} || k in {{ $new }})
+{{- range $key, $below := .fields }}
+{{- if kindIs "map" $below }}
+&& {{ include "unsnag.differsOnlyIn" (dict "path" (printf "%s[?'%s']" $.path $key) "fields" $below "defaults" $.defaults) }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "unsnag.admission.pods" -}}
+group: ""
+resources: [pods]
+operations: [CREATE]
+validations:
+  - message: unsnag may create only dry-run pods, and probe pods that cannot start
+    reason: Forbidden
+    # Another admission plugin may fill in the cluster's default priority. Only a system one makes a kubelet evict.
+    expression: >-
+      request.?dryRun.orValue(false) || (
+        variables.new.metadata.?labels[?'unsnag.dev/probe'].hasValue()
+        && variables.new.metadata.?ownerReferences.orValue([]).all(owner, !owner.?controller.orValue(false))
+        && variables.new.spec.restartPolicy == 'Never'
+        && variables.new.spec.?activeDeadlineSeconds.orValue(601) <= 600
+        && variables.new.spec.?nodeName.hasValue()
+        && variables.new.spec.?priority.orValue(0) <= 1000000000
+        && !variables.new.spec.?automountServiceAccountToken.orValue(true)
+        && ['volumes', 'initContainers', 'ephemeralContainers', 'resourceClaims', 'hostPID', 'hostIPC']
+          .all(field, !(field in variables.new.spec))
+        && variables.new.spec.securityContext.?runAsNonRoot.orValue(false)
+        && variables.new.spec.securityContext.?seccompProfile.?type.orValue('') == 'RuntimeDefault'
+        && ['sysctls', 'windowsOptions'].all(field, !(field in variables.new.spec.securityContext))
+        && variables.new.spec.containers.all(container,
+          container.?command.orValue([]) == ['/dev/null']
+          && container.all(field, field in ['name', 'image', 'imagePullPolicy', 'command', 'resources',
+            'securityContext', 'terminationMessagePath', 'terminationMessagePolicy'])
+          && container.?terminationMessagePath.orValue('') == '/dev/termination-log'
+          && container.?securityContext.orValue({}).all(field, field in ['allowPrivilegeEscalation',
+            'readOnlyRootFilesystem', 'capabilities', 'runAsUser', 'runAsGroup'])
+          && !container.?securityContext.?allowPrivilegeEscalation.orValue(true)
+          && container.?securityContext.?capabilities.?drop.orValue([]).exists(it, it == 'ALL')
+          && !container.?securityContext.?capabilities.?add.hasValue()))
+{{- end -}}
+
+{{- define "unsnag.admission.pod-deletes" -}}
+group: ""
+resources: [pods]
+operations: [DELETE]
+validations:
+  - message: unsnag may delete only its own probe pods
+    reason: Forbidden
+    expression: variables.old.metadata.?labels[?'unsnag.dev/probe'].hasValue()
+{{- end -}}
+
+{{- define "unsnag.admission.leases" -}}
+group: coordination.k8s.io
+resources: [leases]
+operations: [CREATE, UPDATE, DELETE]
+validations:
+  - message: unsnag may write only its own Leases
+    reason: Forbidden
+    expression: >-
+      request.name.startsWith('unsnag-repair-')
+      || (request.namespace == '{{ .Release.Namespace }}' && request.name == '{{ include "unsnag.name" . }}')
+{{- end -}}
+
+{{- define "unsnag.admission.machines" -}}
+group: cluster.x-k8s.io
+resources: [machines]
+operations: [DELETE]
+validations:
+  - message: unsnag may delete only a control plane Machine that has never had a node
+    reason: Forbidden
+    expression: >-
+      variables.old.metadata.?labels[?'cluster.x-k8s.io/control-plane'].hasValue()
+      && !variables.old.?status.?nodeRef.hasValue()
+{{- end -}}
+
+{{- define "unsnag.admission.approvals" -}}
+everyone: true
+group: unsnag.dev
+resources: [remediations]
+operations: [CREATE, UPDATE]
+validations:
+  - messageExpression: "'spec.approval.by must be your own user name, ' + request.userInfo.username"
+    reason: Forbidden
+    expression: >-
+      !variables.new.spec.?approval.hasValue()
+      || (oldObject != null && variables.new.spec.?approval == variables.old.spec.?approval)
+      || variables.new.spec.approval.by == request.userInfo.username
+  - message: unsnag may not approve or retry its own plans
+    reason: Forbidden
+    expression: >-
+      request.userInfo.username != '{{ include "unsnag.user" . }}'
+      || ['approval', 'retry'].all(field, !(field in variables.new.spec)
+        || (oldObject != null && variables.new.spec[?field] == variables.old.spec[?field]))
+  # Whoever may delete a record, such as the garbage collector, is more than an approver.
+  - message: an approver may write only spec.approval and spec.retry
+    reason: Forbidden
+    expression: >-
+      oldObject == null
+      || ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(field,
+        variables.new.metadata[?field] == variables.old.metadata[?field])
+      || authorizer.group('unsnag.dev').resource('remediations').check('delete').allowed()
+{{- end -}}

@@ -1,0 +1,43 @@
+{{- $name := include "unsnag.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "unsnag.metadata" (list . dict) }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+
+{{- $cluster := list
+  (dict "apiGroups" (list "unsnag.dev") "resources" (list "remediationpolicies") "verbs" (list "get" "list" "watch"))
+  (dict "apiGroups" (list "unsnag.dev") "resources" (list "remediationpolicies/status") "verbs" (list "patch"))
+  (dict "apiGroups" (list "unsnag.dev") "resources" (list "remediations") "verbs" (list "get" "list" "watch" "create" "delete"))
+  (dict "apiGroups" (list "unsnag.dev") "resources" (list "remediations/status") "verbs" (list "update"))
+  (dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list "kube-system") "verbs" (list "get"))
+}}
+{{- $namespaced := list }}
+{{- range $area, $rights := .Files.Get "files/rights.yaml" | fromYaml }}
+  {{- $levels := get (dict "None" list "Observe" (list "Observe") "Repair" (list "Observe" "Repair")) (get $.Values.access $area | default "None") }}
+  {{- if not (or $.Values.targetKubeconfig.secretName (and $.Values.namespaces (eq $area "placements"))) }}
+    {{- range $levels }}
+      {{- $cluster = concat $cluster (dig . "cluster" list $rights) }}
+      {{- $namespaced = concat $namespaced (dig . "namespaced" list $rights) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if $namespaced }}
+  {{- $namespaced = concat $namespaced (list
+    (dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "get"))
+    (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create"))
+  ) }}
+  {{- range .Values.namespaces }}
+    {{- include "unsnag.grant" (dict "root" $ "name" $name "namespace" . "rules" (uniq $namespaced)) }}
+  {{- else }}
+    {{- $cluster = concat $cluster $namespaced }}
+  {{- end }}
+{{- end }}
+{{- include "unsnag.grant" (dict "root" . "name" $name "rules" (uniq $cluster)) }}
+
+{{- $lease := list
+  (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create"))
+  (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list $name) "verbs" (list "get" "patch"))
+}}
+{{- include "unsnag.grant" (dict "root" . "name" (print $name "-leader") "namespace" .Release.Namespace "rules" $lease) }}

@@ -1,0 +1,98 @@
+# What unsnag may do in each area: None, Observe or Repair. With `namespaces`, this decides its RBAC.
+access:
+  # DaemonSets and Deployments. Repair can patch DaemonSets, and create and evict pods.
+  workloads: Observe
+  # KubeFleet placements. They are cluster-scoped, so this grants nothing while `namespaces` is set.
+  placements: Observe
+  # The next three read Secrets. RBAC cannot narrow Secrets by type, so turning one on grants
+  # EVERY Secret in `namespaces`, or in the whole cluster while that is empty.
+  greenhouse: None
+  bootstrap: None
+  controlPlanes: None
+
+# The namespaces in which to watch targets. Empty means all.
+namespaces: []
+
+# Watch and repair targets in another cluster, such as a Supervisor. Policies and records stay in this one.
+# That kubeconfig's own rights then count, and `access` grants nothing here.
+targetKubeconfig:
+  # A Secret in the release's namespace.
+  secretName: ""
+  key: kubeconfig
+
+image:
+  # With its registry, or that of a mirror.
+  repository: unsnag
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Such as sha256:0f3c..., which takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads, and the others stand by.
+replicas: 1
+podDisruptionBudget:
+  enabled: false
+
+# ValidatingAdmissionPolicies that confine the ServiceAccount to what its actions need, and guard approvals.
+admissionPolicies:
+  enabled: true
+
+crds:
+  # They are upgraded with the chart and kept on uninstall. Turn this off for a second install.
+  install: true
+
+serviceAccount:
+  annotations: {}
+
+# Closed records are pruned past either bound, once no budget counts them.
+records:
+  keepClosed: 200
+  keepClosedFor: 168h
+
+log:
+  level: info
+  format: text
+
+metrics:
+  # It also serves the probes.
+  port: 8080
+  serviceMonitor:
+    enabled: false
+    interval: 60s
+    labels: {}
+  # A PrometheusRule.
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# See docs/sizing.md.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 256Mi
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# Empty spreads replicas over nodes where it can.
+topologySpreadConstraints: []
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+# Set runAsUser and runAsGroup to null where the platform assigns them, as OpenShift does.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
