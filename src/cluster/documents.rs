@@ -175,10 +175,11 @@ fn parts(text: &str) -> Vec<(usize, &str)> {
     let mut has_directive = false;
     for (index, line) in text.split_inclusive('\n').enumerate() {
         has_directive |= line.starts_with("%YAML");
-        let is_marker = line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
+        let is_marker =
+            line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
         if is_marker && !std::mem::take(&mut has_directive) {
-                parts.push((start_line, &text[start..offset]));
-                (start, start_line) = (offset, index + 1);
+            parts.push((start_line, &text[start..offset]));
+            (start, start_line) = (offset, index + 1);
         }
         offset += line.len();
     }

@@ -1,1 +1,67 @@
+//! A real Kubernetes control plane on loopback, for the tests, the demo and the benchmark.
+//!
+//! A [`Plane`] is etcd, kube-apiserver, kube-controller-manager and kube-scheduler, with simulated kubelets. A [`Bed`]
+//! adds the chart, and runs the operator as its ServiceAccount. [`jams`] get things stuck on it.
+//!
+//! Every call blocks, and panics with the reason if it cannot do its job.
 
+mod api;
+mod bed;
+mod crds;
+pub mod jams;
+mod kubelet;
+mod operator;
+mod plane;
+mod process;
+pub mod programs;
+mod proxy;
+
+pub use api::{Api, Refusal, condition, items, path_of, text};
+pub use bed::{Bed, FULL_ACCESS, Ran};
+pub use operator::Operator;
+pub use plane::{Plane, Request};
+pub use process::Process;
+pub use proxy::{Fault, Proxy};
+
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use jiff::{SignedDuration, Timestamp};
+use tokio::runtime::{Builder, Runtime};
+
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().expect("a runtime"));
+
+/// Generous, since a passing test never waits it out.
+const PATIENCE: Duration = Duration::from_secs(150);
+
+/// A path within the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the repository").join(path)
+}
+
+/// Waits until `look` finds something.
+#[track_caller]
+pub fn find<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_millis(250)));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    find(what, || holds().then_some(()));
+}
+
+/// A time this many seconds from now, as Kubernetes writes it.
+pub fn in_seconds(seconds: i64) -> String {
+    format!("{:.0}", Timestamp::now() + SignedDuration::from_secs(seconds))
+}

@@ -1,0 +1,82 @@
+//! What needs no cluster.
+
+use std::{fs, process::Command};
+
+use testbed::{Ran, programs, repository};
+
+use crate::PROGRAM;
+
+fn unsnag(args: &[&str]) -> Ran {
+    Ran::of(Command::new(PROGRAM).args(args).env("KUBECONFIG", "/dev/null"))
+}
+
+#[test]
+fn generated_files_have_not_drifted_from_the_types() {
+    for (file, args) in [
+        ("crds/unsnag.dev.yaml", &["crds"][..]),
+        ("charts/unsnag/files/crds.yaml", &["crds"]),
+        ("schemas/remediationpolicy.json", &["crds", "--json-schema"]),
+    ] {
+        let is_current = fs::read_to_string(repository(file)).unwrap() == unsnag(args).ok();
+        assert!(is_current, "run: cargo run -- {} > {file}", args.join(" "));
+    }
+}
+
+#[test]
+fn the_chart_refuses_wrong_values_and_pins_an_image_by_digest() {
+    let render = |values: &str| {
+        let mut helm = Command::new(programs::path("helm"));
+        Ran::of(
+            helm.env("KUBECONFIG", "/dev/null")
+                .arg("template")
+                .arg(repository("charts/unsnag"))
+                .args(["--set", values]),
+        )
+    };
+    for wrong in ["access.workloads=Write", "acess.workloads=Repair", "image.digest=latest"] {
+        assert_ne!(render(wrong).code, 0, "{wrong}");
+    }
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let options =
+        "metrics.serviceMonitor.enabled=true,metrics.dashboard.enabled=true,targetKubeconfig.secretName=supervisor";
+    let rendered = render(&format!("image.repository=mirror.example/unsnag,image.digest={digest},{options}")).ok();
+    for part in [
+        &format!("mirror.example/unsnag@{digest}"),
+        "kind: ServiceMonitor",
+        "grafana_dashboard",
+        "--target-kubeconfig=",
+    ] {
+        assert!(rendered.contains(part), "{part}");
+    }
+    assert!(!rendered.contains("- controllerrevisions"), "with another target, no area's rights are granted here");
+}
+
+#[test]
+fn files_read_alike_however_they_are_saved_and_a_bad_one_is_named() {
+    let stalled = "apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: agent, namespace: ns}\n\
+        spec: {updateStrategy: {type: OnDelete}}\nstatus: {desiredNumberScheduled: 3, currentNumberScheduled: 3}\n";
+    let folder = tempfile::tempdir().unwrap();
+    let diagnose = |bytes: &[u8]| {
+        fs::write(folder.path().join("saved.yaml"), bytes).unwrap();
+        unsnag(&["diagnose", "-o", "json", "-f", folder.path().to_str().unwrap()]).json()
+    };
+    let clean = diagnose(stalled.as_bytes());
+    assert_eq!(clean["findings"][0]["causes"][0]["reason"], "OnDeleteStrategy");
+    assert!(clean["unread"].to_string().contains("kubectl get pods -n ns -o yaml"));
+
+    let windows = format!("\u{feff}# saved\n---\n---\n{stalled}").replace('\n', "\r\n");
+    assert_eq!(diagnose(windows.as_bytes()), clean);
+    assert_eq!(diagnose(&windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), clean);
+    let damaged = diagnose(format!("kind: Pod\nname: a: b\n---\n{stalled}").as_bytes());
+    assert_eq!(damaged["findings"], clean["findings"]);
+    assert!(damaged["unread"].to_string().contains("saved.yaml:2"));
+}
+
+#[test]
+fn it_works_as_a_kubectl_plugin() {
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(PROGRAM, folder.path().join("kubectl-unsnag")).unwrap();
+    let mut kubectl = Command::new(programs::path("kubectl"));
+    kubectl.env("PATH", folder.path()).env("KUBECONFIG", "/dev/null");
+    assert!(Ran::of(kubectl.args(["unsnag", "completions", "bash"])).ok().contains("diagnose"));
+}

@@ -1,0 +1,216 @@
+//! A control plane with the chart installed, lent to one test at a time.
+
+use std::{
+    ops::{Deref, DerefMut},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use serde_json::{Value, json};
+
+use crate::{Operator, Plane, crds, find, programs, repository, text, until};
+
+pub const FULL_ACCESS: &str = "access.workloads=Repair,access.placements=Repair,access.greenhouse=Repair,\
+    access.bootstrap=Repair,access.controlPlanes=Repair";
+const POLICIES: &str = "/apis/unsnag.dev/v1alpha1/remediationpolicies";
+const RECORDS: &str = "/apis/unsnag.dev/v1alpha1/remediations";
+
+/// Starting a control plane costs more than most tests do.
+static IDLE: Mutex<Vec<Plane>> = Mutex::new(Vec::new());
+
+pub struct Bed {
+    plane: Option<Plane>,
+    is_shared: bool,
+    program: PathBuf,
+    /// A new one, for the test's own objects.
+    pub namespace: String,
+}
+
+/// A program that has run to its end.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.stdin(Stdio::null()).output().expect("the program");
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { code: output.status.code().unwrap_or(-1), out, err }
+    }
+
+    /// Its output, provided that it succeeded.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{}{}", self.out, self.err);
+        self.out
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+}
+
+impl Bed {
+    /// With the chart at [`FULL_ACCESS`]. The plane is tidied afterwards, and lent again.
+    pub fn shared(program: impl AsRef<Path>) -> Self {
+        let idle = IDLE.lock().unwrap().pop();
+        let is_new = idle.is_none();
+        let mut bed = Self::on(idle.unwrap_or_else(Plane::start), program.as_ref());
+        if is_new {
+            bed.install(FULL_ACCESS);
+        }
+        bed.is_shared = true;
+        bed
+    }
+
+    /// With nothing installed, for a test that changes the plane itself.
+    pub fn bare(program: impl AsRef<Path>) -> Self {
+        Self::on(Plane::start(), program.as_ref())
+    }
+
+    fn on(plane: Plane, program: &Path) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let namespace = format!("team-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        plane.create_namespace(&namespace);
+        plane.forget_history();
+        Self { plane: Some(plane), is_shared: false, program: program.to_owned(), namespace }
+    }
+
+    /// Installs or upgrades the chart, with values as `--set` takes them.
+    pub fn install(&self, values: &str) {
+        self.install_from(&repository("charts/unsnag"), values);
+    }
+
+    pub fn install_from(&self, chart: &Path, values: &str) {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "unsnag", "labels": labels}});
+        if self.api.get("/api/v1/namespaces/unsnag").is_null() {
+            self.api.create(namespace);
+        }
+        let chart = chart.display().to_string();
+        self.helm(&["upgrade", "--install", "unsnag", &chart, "-n", "unsnag", "--reset-values", "--set", values]).ok();
+        let probe = json!({"apiVersion": "unsnag.dev/v1alpha1", "kind": "Remediation", "metadata": {"name": "probe"}, "spec": {
+            "target": {"apiVersion": "v1", "kind": "Pod", "name": "none"},
+            "problem": "RolloutBlocked",
+            "approval": {"plan": "000000000000", "by": "someone else"},
+        }});
+        until("the admission policies", || self.api.try_create(&probe, "?dryRun=All").is_err_and(|it| it.code == 403));
+    }
+
+    pub fn service_account_token(&self) -> String {
+        let path = "/api/v1/namespaces/unsnag/serviceaccounts/unsnag/token";
+        let issued = self.api.attempt("POST", path, &json!({"spec": {"expirationSeconds": 86_400}})).expect("a token");
+        text(&issued["status"]["token"]).to_owned()
+    }
+
+    /// The path of a kubeconfig for the chart's ServiceAccount.
+    pub fn service_account(&self) -> String {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let name = format!("service-account-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        self.write(&name, &self.kubeconfig(self.url(), &self.service_account_token()).to_string())
+    }
+
+    /// Runs the operator as the chart's ServiceAccount, and returns once it is ready.
+    pub fn operator(&self, flags: &[&str]) -> Operator {
+        self.operator_with(&self.service_account(), flags).ready()
+    }
+
+    pub fn operator_with(&self, kubeconfig: &str, flags: &[&str]) -> Operator {
+        Operator::start(self, &self.program, kubeconfig, flags)
+    }
+
+    pub fn unsnag(&self, args: &[&str]) -> Ran {
+        self.unsnag_as("admin", args)
+    }
+
+    pub fn unsnag_as(&self, user: &str, args: &[&str]) -> Ran {
+        Ran::of(Command::new(&self.program).args(args).args(["--kubeconfig", &self.kubeconfig_of(user)]))
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Ran {
+        Ran::of(self.tool("kubectl").arg("--cache-dir").arg(self.file("cache")).args(args))
+    }
+
+    pub fn helm(&self, args: &[&str]) -> Ran {
+        Ran::of(self.tool("helm").env("KUBECACHEDIR", self.file("cache")).args(args))
+    }
+
+    fn tool(&self, name: &str) -> Command {
+        let mut command = Command::new(programs::path(name));
+        command.args(["--kubeconfig", &self.kubeconfig_of("admin")]);
+        command
+    }
+
+    /// Returns its path.
+    pub fn policy(&self, name: &str, spec: Value) -> String {
+        self.api.create(json!({"apiVersion": "unsnag.dev/v1alpha1", "kind": "RemediationPolicy", "metadata": {"name": name}, "spec": spec}));
+        format!("{POLICIES}/{name}")
+    }
+
+    pub fn records(&self) -> Vec<Value> {
+        self.api.list(RECORDS)
+    }
+
+    /// Waits for a record of this target in a state such as `Succeeded` or `Waiting/Unsafe`.
+    #[track_caller]
+    pub fn await_record(&self, target: &str, state: &str) -> Value {
+        let is_it = |record: &Value| {
+            let status = &record["status"];
+            let found = format!("{}/{}", text(&status["phase"]), text(&status["reason"]));
+            record["spec"]["target"]["name"] == target && found.starts_with(state)
+        };
+        find(&format!("a record of {target} that is {state}"), || self.records().into_iter().find(is_it))
+    }
+
+    fn tidy(&self) {
+        let (api, namespace) = (&self.api, &self.namespace);
+        [POLICIES, RECORDS].iter().for_each(|collection| api.delete(collection));
+        crds::delete_objects(api);
+        for kind in ["daemonsets", "deployments", "replicasets"] {
+            api.delete(&format!("/apis/apps/v1/namespaces/{namespace}/{kind}"));
+        }
+        api.delete(&format!("/api/v1/namespaces/{namespace}/secrets"));
+        self.mend_nodes();
+        let pods = format!("/api/v1/namespaces/{namespace}/pods");
+        until("the pods to go", || {
+            api.delete(&pods);
+            api.list(&pods).is_empty()
+        });
+    }
+}
+
+impl Deref for Bed {
+    type Target = Plane;
+
+    fn deref(&self) -> &Plane {
+        self.plane.as_ref().expect("a plane until the bed is dropped")
+    }
+}
+
+impl DerefMut for Bed {
+    fn deref_mut(&mut self) -> &mut Plane {
+        self.plane.as_mut().expect("a plane until the bed is dropped")
+    }
+}
+
+impl Drop for Bed {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let records = self.api.attempt("GET", &format!("{RECORDS}?limit=4"), &Value::Null).unwrap_or_default();
+            crate::items(&records["items"])
+                .for_each(|it| eprintln!("record {}: {}", it["metadata"]["name"], it["status"]));
+        } else if self.is_shared {
+            self.tidy();
+            IDLE.lock().unwrap().extend(self.plane.take());
+        }
+    }
+}
