@@ -1,7 +1,8 @@
 //! A Kubernetes API as URL paths and JSON.
 
-use std::path::Path;
+use std::{path::Path, sync::mpsc::{Receiver, channel}, time::Instant};
 
+use futures::{AsyncBufReadExt, StreamExt};
 use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 
@@ -69,6 +70,23 @@ impl Api {
             item
         };
         items(&list["items"]).map(typed).collect()
+    }
+
+    /// Each later change to a collection, with the time at which it arrived.
+    pub fn watch(&self, collection: &str) -> Receiver<(Instant, Value)> {
+        let version = self.get(&format!("{collection}?limit=1"))["metadata"]["resourceVersion"].take();
+        let request = http::Request::get(format!("{collection}?watch=true&resourceVersion={}", text(&version)));
+        let stream = RUNTIME.block_on(self.client.request_stream(request.body(Vec::new()).expect("a valid request")));
+        let ((sender, events), mut lines) = (channel(), Box::pin(stream.expect("a watch").lines()));
+        RUNTIME.spawn(async move {
+            while let Some(Ok(line)) = lines.next().await {
+                let (arrived, mut event) = (Instant::now(), serde_json::from_str::<Value>(&line).expect("an event"));
+                if sender.send((arrived, event["object"].take())).is_err() {
+                    break;
+                }
+            }
+        });
+        events
     }
 
     pub fn try_create(&self, object: &Value, query: &str) -> Result<Value, Refusal> {

@@ -140,15 +140,16 @@ impl Plane {
         let world = Arc::<Mutex<World>>::default();
         let kubelets = RUNTIME.spawn(kubelet::run(api.clone(), world.clone()));
         let plane = Self { api, server, server_flags, _others: others, kubelets, world, credentials: files };
-        for name in NODES {
-            let labels =
-                json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"});
-            let room = json!({"cpu": "4", "memory": "8Gi", "pods": "250"});
-            let status = json!({"capacity": room, "allocatable": room});
-            plane.api.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}));
-        }
-        plane.mend_nodes();
+        NODES.iter().for_each(|name| plane.add_node(name));
         plane
+    }
+
+    pub fn add_node(&self, name: &str) {
+        let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"});
+        let room = json!({"cpu": "4", "memory": "8Gi", "pods": "250"});
+        let (metadata, status) = (json!({"name": name, "labels": labels}), json!({"capacity": room, "allocatable": room}));
+        self.api.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}));
+        self.mend_node(name);
     }
 
     /// Kills the API server, and returns once its successor is ready.
@@ -212,11 +213,14 @@ impl Plane {
     /// Makes every node Ready and untainted.
     pub fn mend_nodes(&self) {
         self.world.lock().unwrap().dead_nodes.clear();
-        for path in NODES.map(|name| format!("/api/v1/nodes/{name}")) {
-            let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": in_seconds(-3600)});
-            self.api.set_status(&path, json!({"conditions": [ready]}));
-            self.api.patch(&path, json!({"spec": {"taints": null}}));
-        }
+        NODES.iter().for_each(|name| self.mend_node(name));
+    }
+
+    fn mend_node(&self, name: &str) {
+        let path = format!("/api/v1/nodes/{name}");
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": in_seconds(-3600)});
+        self.api.set_status(&path, json!({"conditions": [ready]}));
+        self.api.patch(&path, json!({"spec": {"taints": null}}));
     }
 
     pub(crate) fn forget_history(&self) {

@@ -25,7 +25,7 @@ fn install() -> PathBuf {
 }
 
 /// Returns the environment's `bin` folder.
-pub fn conda_environment(name: &str, packages: &[&str]) -> PathBuf {
+fn conda_environment(name: &str, packages: &[&str]) -> PathBuf {
     let root = repository("target/testbed");
     fs::create_dir_all(&root).expect("a folder for the programs");
     let lock = fs::File::create(root.join("lock")).expect("a lock file");

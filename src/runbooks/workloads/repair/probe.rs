@@ -167,9 +167,11 @@ impl Roll {
         let nothing = json!({"cpu": "0", "memory": "0"});
         let resources =
             if self.quotas.is_empty() { json!({}) } else { json!({"requests": nothing, "limits": nothing}) };
-        let container = |(index, (image, policy)): (usize, (&str, PullPolicy))| {
+        let images = self.unproven_images(old);
+        let names: Vec<_> = (0..images.len()).map(|index| format!("image-{index}")).collect();
+        let container = |(name, (image, policy)): (&String, (&str, PullPolicy))| {
             json!({
-                "name": format!("image-{index}"),
+                "name": name,
                 "image": image,
                 "imagePullPolicy": policy,
                 "command": ["/dev/null"],
@@ -182,7 +184,12 @@ impl Roll {
                 "namespace": self.set.metadata.namespace,
                 "name": name,
                 "labels": probe_labels(&self.set, self.holder(order.signature.install)),
-                "annotations": {"linkerd.io/inject": "disabled", "sidecar.istio.io/inject": "false", "kuma.io/sidecar-injection": "disabled"},
+                "annotations": {
+                    "linkerd.io/inject": "disabled",
+                    "sidecar.istio.io/inject": "false",
+                    "kuma.io/sidecar-injection": "disabled",
+                    "eks.amazonaws.com/skip-containers": names.join(","),
+                },
                 "ownerReferences": [owner(&self.set)],
             },
             "spec": {
@@ -197,7 +204,7 @@ impl Roll {
                 "imagePullSecrets": spec.image_pull_secrets,
                 "tolerations": spec.daemon_tolerations(),
                 "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
-                "containers": self.unproven_images(old).into_iter().enumerate().map(container).collect::<Value>(),
+                "containers": names.iter().zip(images).map(container).collect::<Value>(),
             },
         })
     }

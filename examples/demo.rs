@@ -1,0 +1,100 @@
+//! `cargo run --example demo [-- --keep]`: jams five things on a real control plane, and shows unsnag repair them.
+
+use std::{env, process::ExitCode, time::Instant};
+
+use serde_json::{Value, json};
+use testbed::{
+    Bed, FULL_ACCESS, find, items,
+    jams::{
+        Jam,
+        bootstrap::Addon,
+        cluster_api::{self, Version},
+        daemon_set::DaemonSet,
+        enforce,
+        fleet::{Placement, Trouble},
+        greenhouse,
+    },
+    text,
+};
+
+fn main() -> ExitCode {
+    let keep = match env::args().nth(1).as_deref() {
+        None => false,
+        Some("--keep") => true,
+        // The demo starts itself as the operator and the command line, so that one build serves.
+        Some(_) => return unsnag::main(),
+    };
+    let program = env::current_exe().expect("the demo's own path");
+    println!("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback ...");
+    let bed = Bed::bare(&program);
+    println!("Installing the chart with Helm, and running the operator as its ServiceAccount ...");
+    bed.install(FULL_ACCESS);
+    let _operator = bed.operator(&[]);
+
+    heading("An OnDelete DaemonSet gets a new image, and never rolls");
+    let set = DaemonSet::stalled(&bed, "cni-agent", "v2");
+    repair(&bed, &set, "daemonset", "OnDeleteRolloutStalled", "RollingUpdate");
+
+    println!("\nIn the scenes that follow, small stand-ins play the upstream controllers.");
+    heading("A Greenhouse Secret loses its kubeconfig");
+    let cluster = greenhouse::Cluster::without_key(&bed, "edge");
+    repair(&bed, &cluster, "cluster.greenhouse.sap", "KubeconfigMissing", "ExpireToken");
+
+    heading("A ClusterBootstrap add-on keeps failing (this control plane is its workload cluster too)");
+    let addon = Addon::failed(&bed, &bed, "guest", DaemonSet::stalled(&bed, "antrea-agent", "v2"));
+    repair(&bed, &addon, "clusterbootstrap", "AddonReconcileFailed", "ReplacePods");
+
+    heading("A Fleet member's quota has been raised, and its agent is still backing off");
+    let placement = Placement::stuck(&bed, "shop", Trouble::BackingOff);
+    repair(&bed, &placement, "crp", "PlacementStuck", "RetryWork");
+
+    heading("A first control plane gave up before its load balancer came");
+    let first = cluster_api::Cluster::timed_out(&bed, "first", Version::V1beta2);
+    repair(&bed, &first, "cluster.cluster.x-k8s.io", "ControlPlaneInitTimedOut", "ExtendInitTimeout");
+
+    println!("\n$ kubectl get remediations\n{}", bed.kubectl(&["get", "remediations"]).ok());
+    if keep {
+        println!("The cluster stays up until Ctrl-C. To explore it from another terminal:\n");
+        println!("  export KUBECONFIG={}", bed.kubeconfig_of("admin"));
+        println!("  {} -n {} get all", testbed::programs::path("kubectl").display(), bed.namespace);
+        println!("  {} diagnose -A", program.display());
+        loop {
+            std::thread::park();
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn heading(title: &str) {
+    println!("\n=== {title}");
+}
+
+fn repair(bed: &Bed, jam: &dyn Jam, kind: &str, problem: &str, action: &str) {
+    let target = format!("{kind}/{}", jam.target());
+    print!("\n$ unsnag diagnose {target}\n{}", bed.unsnag(&["diagnose", "-n", &bed.namespace, &target]).out);
+
+    println!("\nAn Enforce policy allows {action}:");
+    let mut spec = enforce(problem, &[action]);
+    (spec["match"]["names"], spec["rollout"]["soak"]) = (json!([jam.target()]), "1s".into());
+    bed.policy(jam.target(), spec);
+    let (began, mut shown) = (Instant::now(), Vec::new());
+    let status = find("the repair to end", || {
+        let status = bed.await_record(jam.target(), "")["status"].take();
+        for line in progress(&status) {
+            if !shown.contains(&line) {
+                println!("  {:4.1}s  {line}", began.elapsed().as_secs_f32());
+                shown.push(line);
+            }
+        }
+        matches!(text(&status["phase"]), "Succeeded" | "Failed").then_some(status)
+    });
+    assert_eq!(status["phase"], "Succeeded");
+    jam.assert_cured();
+}
+
+fn progress(status: &Value) -> Vec<String> {
+    let begun = items(&status["plan"]["steps"]).filter(|step| step["state"] != "Pending");
+    let steps = begun.enumerate().map(|(index, step)| format!("Step {}: {}", index + 1, text(&step["description"])));
+    let news = Some(text(&status["message"])).filter(|message| !message.is_empty() && !message.ends_with("has started"));
+    steps.chain(news.map(|message| format!("  {}: {message}", text(&status["phase"])))).collect()
+}
