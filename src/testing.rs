@@ -1,5 +1,12 @@
 //! Builders for unit tests. Objects are written as YAML, the way that people meet them.
 
+pub mod daemon_set;
+mod repair;
+mod world;
+
+pub use repair::Repair;
+pub use world::World;
+
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use super::{
-    messages::{self, NOT_PULLED, Reason},
-    objects::{Event, Node},
+    messages::{self, NOT_PULLED, Reason, is_routine},
+    objects::Event,
     pod::{ContainerStatus, Pod},
-    scheduling::untolerated,
+    scheduling::{Taint, untolerated},
     workload::{Shape, Workload},
 };
 use crate::{
@@ -117,7 +117,8 @@ impl Workload {
                 format!("{}: {}", scheduled.reason, messages::scheduler_verdict(&scheduled.message)),
             ));
         }
-        let of_containers = pod.statuses().filter_map(|status| self.container_clue(pod, status));
+        let of_containers =
+            pod.statuses().filter(|status| !status.ready).filter_map(|status| self.container_clue(pod, status));
         if let Some(clue) = of_containers.min_by_key(|clue| clue.reason == Reason::Unknown) {
             return Some(clue);
         }
@@ -144,18 +145,22 @@ impl Workload {
             })
     }
 
-    /// The taint filter runs before the selector's, so the scheduler also counts taints on nodes that would never match.
+    /// The scheduler's counts do not say which taints are on nodes that the pod selects.
     fn checked_against_nodes(&self, pod: &Pod, reason: Reason) -> Reason {
-        if reason != Reason::UntoleratedTaint || self.all_nodes().next().is_none() || !pod.node().is_empty() {
+        let is_open = matches!(reason, Reason::UntoleratedTaint | Reason::NoMatchingNode);
+        if !is_open || self.all_nodes().next().is_none() || !pod.node().is_empty() {
             return reason;
         }
-        let selected: Vec<_> = self.nodes_selected_by(pod).collect();
-        let is_down =
-            |node: &&Node| untolerated(node, &pod.spec.tolerations).iter().any(|taint| taint.marks_an_outage());
-        match selected.as_slice() {
+        let taints: Vec<_> = self.nodes_selected_by(pod).map(|node| untolerated(node, &pod.spec.tolerations)).collect();
+        let is_down = |taints: &Vec<&Taint>| taints.iter().any(|taint| taint.marks_an_outage());
+        let is_control_plane = |taints: &Vec<&Taint>| taints.iter().any(|taint| is_routine(&taint.key));
+        match taints.as_slice() {
             [] => Reason::NoMatchingNode,
-            nodes if nodes.iter().all(is_down) => Reason::NodeUnavailable,
-            _ => reason,
+            nodes if nodes.iter().any(Vec::is_empty) => reason,
+            nodes if nodes.iter().any(is_down) && nodes.iter().all(|it| is_down(it) || is_control_plane(it)) => {
+                Reason::NodeUnavailable
+            }
+            _ => Reason::UntoleratedTaint,
         }
     }
 

@@ -40,17 +40,23 @@ pub const NOT_PULLED: [&str; 7] = [
     "SignatureValidationFailed",
 ];
 
-/// Drops quoted names, so that an image called `x509-exporter` or `rate-limit` decides nothing.
+/// Drops quoted names and paths, so that an image called `tools/x509` or `unauthorized-page` decides nothing.
 fn without_names(message: &str) -> String {
     let is_name = |(index, part): &(usize, &str)| index % 2 == 1 && !part.contains(' ');
-    message.split('"').enumerate().filter(|part| !is_name(part)).map(|(_, part)| part).collect()
+    let rest: String = message.split('"').enumerate().filter(|part| !is_name(part)).map(|(_, part)| part).collect();
+    let words = rest.split_whitespace().map(|word| if word.contains('/') && word != "i/o" { ":" } else { word });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 #[rustfmt::skip]
 pub fn of_pull(message: &str) -> Option<Reason> {
     first_match(&without_names(message), &[
+        // The node's own troubles, some of which end in "not found".
+        (Unknown, &["no space left", "executable file not found", "extraction snapshot", "parent snapshot"]),
         (ImageWrongPlatform, &["no match for platform", "no matching manifest for", "no image found in manifest list",
             "no image found in image index", "cannot be used on this platform", "does not match the specified platform"]),
+        // The kubelet lists one error for each credential, and the one that got this far was accepted.
+        (ImageNotFound, &["code = notfound", ": not found, "]),
         (ImagePullRateLimited, &["toomanyrequests", "too many requests", "qps exceeded", "rate limit", "rate exceeded",
             "status code 429", "status: 429", "quota exceeded for", "data limit exceeded"]),
         (RegistryUntrusted, &["x509: ", "failed to verify certificate", "http response to https client", "tls: bad certificate",
@@ -60,20 +66,21 @@ pub fn of_pull(message: &str) -> Option<Reason> {
             "client.timeout exceeded", "while waiting for connection", "deadline exceeded", "connection timed out",
             "name resolution", "bad gateway", "service unavailable", "gateway timeout", "gateway time-out",
             "500 internal server error", ": eof", "unexpected eof", "registry is unavailable", "timeout awaiting response"]),
-        (ImagePullUnauthorized, &["unauthorized", "access denied", "denied:", "is denied", "403 forbidden", "forbidden:",
+        (ImagePullUnauthorized, &["unauthorized", "access denied", "denied:", ": denied", "is denied", "403 forbidden", "(forbidden)", "forbidden:",
             "no basic auth credentials", "authentication required", "authorization failed", "insufficient_scope",
             "failed to authorize", "invalid username", "incorrect username", "status code 401", "status code 403",
             "status: 401", "status: 403", "not authorized", "token has expired", "authentication is required"]),
         (ImageNotFound, &["not found", "manifest unknown", "name unknown", "manifest_unknown", "name_unknown", "does not exist",
             "invalid reference format", "couldn't parse image", "is not present with pull policy", "was deleted or has expired",
-            "code = notfound", "status code 404"]),
-    ])
+            "status code 404"]),
+    ]).filter(|reason| *reason != Unknown)
 }
 
 /// For an error from making a sandbox, mounting a volume, or creating or starting a container.
 #[rustfmt::skip]
 pub fn of_start(message: &str) -> Option<Reason> {
-    let is_pull = first_match(message, &[((), &["sandbox image", "failed to pull", "failed pulling image", "/v2/", "pulling image"])]);
+    let is_pull = first_match(message, &[((), &["sandbox image", "failed to pull", "pulling image", "docker://",
+        "response from daemon: get ", "response from daemon: head "])]);
     if is_pull.is_some() {
         return of_pull(message);
     }
@@ -119,6 +126,11 @@ pub fn scheduler_verdict(message: &str) -> &str {
     message.split("preemption:").next().unwrap_or_default().trim()
 }
 
+/// Whether a taint's key is the one that every control plane node has.
+pub fn is_routine(key: &str) -> bool {
+    ["/control-plane", "/master"].iter().any(|it| key.ends_with(it))
+}
+
 /// The scheduler's filters run in order, so the latest one that a node reached is the cause, whatever the counts.
 #[rustfmt::skip]
 pub fn of_scheduler(message: &str) -> Option<Reason> {
@@ -137,7 +149,6 @@ pub fn of_scheduler(message: &str) -> Option<Reason> {
     }
     let taints: Vec<_> = verdict.split("taint {").skip(1).flat_map(|rest| rest.split([':', '}']).next()).collect();
     let is_outage = |key: &&str| ["not-ready", "unreachable", "unschedulable"].iter().any(|it| key.ends_with(it));
-    let is_routine = |key: &&str| ["/control-plane", "/master"].iter().any(|it| key.ends_with(it));
     let says = |phrases| first_match(verdict, &[((), phrases)]).is_some();
     let is_tainted = says(&["taint"]);
     if is_tainted && (taints.is_empty() || taints.iter().any(|key| !is_outage(key) && !is_routine(key))) {

@@ -92,6 +92,7 @@ views! {
 
     pub struct ContainerStatus {
         pub name: String,
+        pub ready: bool,
         pub restart_count: u32,
         pub state: State,
         pub last_state: State,
