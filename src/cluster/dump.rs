@@ -17,8 +17,16 @@ pub const FILES: &str = "files";
 const DUMP_KIND: &str = "Dump";
 const FORMAT: u64 = 1;
 const NAMESPACE: &str = "metadata.namespace";
-const TIME_FIELDS: [&str; 5] =
-    ["creationTimestamp", "lastTransitionTime", "lastTimestamp", "eventTime", "lastObservedTime"];
+/// Heartbeats count too: when all else stands still, only they show how long it has.
+const TIME_FIELDS: [&str; 7] = [
+    "creationTimestamp",
+    "lastTransitionTime",
+    "lastTimestamp",
+    "eventTime",
+    "lastObservedTime",
+    "lastHeartbeatTime",
+    "lastReceivedHeartbeat",
+];
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Failure {

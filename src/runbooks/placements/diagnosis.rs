@@ -74,9 +74,12 @@ impl Facts {
             (cause.reason == Reason::Unknown.to_string(), cause.stage.as_ref().and_then(|it| it.parse::<Stage>().ok()))
         });
         causes.extend(self.held_back(&held, &blockers));
+        let is_catching_up = placement.members().any(|it| placement.is_excused(it)) && !placement.is_external();
+        if causes.is_empty() && !is_catching_up {
+            causes.extend(placement.own_failure());
+        }
         let causes = Cause::grouped(causes);
         if causes.is_empty() {
-            let is_catching_up = placement.members().any(|it| placement.is_excused(it)) && !placement.is_external();
             return if is_catching_up { Verdict::Undecided } else { Verdict::Healthy };
         }
         Verdict::Stuck(Diagnosis { grid: placement.grid(&causes), causes, certainty })

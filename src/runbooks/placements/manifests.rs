@@ -23,11 +23,13 @@ pub fn reason_of(manifest: &Manifest) -> Reason {
         "FailedToTakeOver" | "NotTakenOver" | "ManifestsAlreadyOwnedByOthers" | "ApplyConflictBetweenPlacements" => ManifestOwnedByOthers,
         "FoundGenerateName" | "Duplicated" => ManifestInvalid,
         other => first_match(&condition.message, &[
+            // A policy's own words may mention anything.
+            (ManifestForbidden, &["denied the request", "denied request"]),
             (ManifestOverQuota, &["exceeded quota", "failed quota", "insufficient quota"]),
             (ManifestKindMissing, &["no matches for kind", "could not find the requested resource", "no matches for"]),
             (ManifestOwnedByOthers, &["not managed by", "already owned by", "apply failed with"]),
             (ManifestInvalid, &["is invalid", "cannot be handled as", "unknown field", "failed to create typed patch"]),
-            (ManifestForbidden, &["forbidden", "denied the request", "denied request", "unauthorized"]),
+            (ManifestForbidden, &["forbidden", "unauthorized"]),
         ]).unwrap_or(if other == "DecodingErred" { ManifestInvalid } else { ManifestApplyFailed }),
     }
 }

@@ -82,6 +82,17 @@ impl Placement {
         self.condition(Stage::Scheduled).is_some_and(|scheduled| scheduled.status == Truth::False)
     }
 
+    /// A failure that the placement reports, for when no member's status accounts for it.
+    pub fn own_failure(&self) -> Option<Cause> {
+        let is_awaited = |it: &Condition| Stage::of(it) == Some(Stage::RolloutStarted) && self.is_external();
+        let mut conditions = self.status.conditions.0.iter();
+        let failed = conditions.find(|it| it.status == Truth::False && self.is_fresh(it) && !is_awaited(it))?;
+        let cause = Cause::new(Reason::Unknown, "the placement reports a failure that none of its members shows")
+            .seen(format!("The placement has {failed}"))
+            .advise("Check the hub agent's log.");
+        Some(Cause { stage: Stage::of(failed).map(|stage| stage.to_string()), ..cause })
+    }
+
     /// A placement can be green and place nothing.
     pub fn emptiness(&self) -> Option<Reason> {
         let status = &self.status;

@@ -1,0 +1,171 @@
+use super::*;
+use crate::{
+    api::Action::{ResyncBinding, RetryWork, WidenRollout},
+    testing::Repair,
+};
+
+const BINDING: &str = "ClusterResourceBinding/a";
+const FORCED: &str = "{spec: {applyStrategy: {serverSideApplyConfig: {force: true}}}, metadata: {generation: 0}}";
+
+fn over_quota() -> World {
+    hub(&[refusing("a", "ManifestApplyFailed", "exceeded quota"), member("b", "")])
+}
+
+fn members(members: &[Value]) -> String {
+    format!("{PLACEMENT} {};", json!({"status": {"placementStatuses": members}}))
+}
+
+fn max_unavailable(value: &str) -> String {
+    format!("{PLACEMENT} {{spec: {{strategy: {{rollingUpdate: {{maxUnavailable: {value}}}}}}}}};")
+}
+
+fn pace(repair: &Repair) -> &Value {
+    &repair.world.get(PLACEMENT)["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"]
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_work_is_not_retried_where_that_cannot_help_or_could_harm() {
+    assert_eq!(over_quota().repair(RetryWork, "").plan(), "fits");
+    for (situation, world) in [
+        ("healthy", hub(&[member("a", "")])),
+        ("the Work is done", stale()),
+        ("drift", hub(&[refusing("a", "FoundDrifts", "")])),
+        ("another owner", hub(&[refusing("a", "NotTakenOver", "")])),
+        ("a dead member", over_quota().with(&format!("MemberCluster/a {DEAD}"))),
+        ("an unknown member", over_quota().with("MemberCluster/a null")),
+        ("a healthy binding would jump the budget", over_quota().with(&reports(BINDING, 1, ""))),
+        ("the member is being left", over_quota().with(&format!("{BINDING} {{spec: {{state: Unscheduled}}}}"))),
+        ("a new generation is on its way", over_quota().with("Work/a {metadata: {generation: 2}}")),
+        ("force has one spelling", over_quota().with(&format!("Work/a {FORCED}"))),
+        ("the Work is being deleted", over_quota().with("Work/a {metadata: {deletionTimestamp: 09:00:00}}")),
+        ("a namespaced placement's Work", over_quota().with("Work/a {metadata: {labels: {kubernetes-fleet.io/parent-placement-namespace: ns}}}")),
+    ] {
+        let mut repair = world.repair(RetryWork, "");
+        assert_eq!([repair.plan(), repair.run()], ["does not fit", "superseded"], "{situation}");
+    }
+}
+
+#[test]
+fn a_work_is_retried_once_and_the_member_s_answer_decides() {
+    let mut retried = over_quota().repair(RetryWork, "");
+    assert_eq!(retried.run(), "patch Work, verifying");
+    assert_eq!(retried.world.get("Work/a")["metadata"]["generation"], 2);
+    let green = members(&[member("a", ""), member("b", "")]) + &reports(BINDING, 1, "");
+    for (edits, expected) in [
+        (String::new(), "verifying"),
+        (reports("Work/a", 2, NOT_APPLIED), "undone StillFailing"),
+        (reports("Work/a", 2, ""), "verifying"),
+        (green.clone(), "verifying"),
+        (green + &reports("Work/a", 2, ""), "done"),
+    ] {
+        assert_eq!(retried.clone().after(&edits), expected, "{edits}");
+    }
+}
+
+#[test]
+fn a_nudge_is_taken_back_unless_the_hub_has_done_so() {
+    let spelt = |config| format!("Work/a {{spec: {{applyStrategy: {{serverSideApplyConfig: {config}}}}}}};");
+    let config = |world: &World| world.get("Work/a")["spec"]["applyStrategy"]["serverSideApplyConfig"].clone();
+    for (before, by_hub) in [("null", false), ("null", true), ("{force: false}", false), ("{force: false}", true)] {
+        let world = over_quota().with(&spelt(before)).with("Work/a {metadata: {generation: 1}}");
+        let mut repair = world.clone().repair(RetryWork, "");
+        assert_eq!(repair.run(), "patch Work, verifying");
+        assert_ne!(config(&repair.world), config(&world));
+        repair.world.edit(&if by_hub { spelt(before) } else { String::new() });
+        assert_eq!(repair.undo(), "patch Work");
+        assert_eq!(config(&repair.world), config(&world), "{before} {by_hub}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_binding_is_resynced_only_when_the_hub_has_missed_something() {
+    let unlabelled = || override_failed("label key region not found on cluster a");
+    let behind = format!("{BINDING} {{spec: {{resourceSnapshotName: app-0}}}}");
+    for (situation, world, fits) in [
+        ("stale", stale(), true),
+        ("on an old snapshot", hub(&[member("a", "")]).with(&behind), true),
+        ("the override's label has come", unlabelled().with("MemberCluster/a {metadata: {labels: {region: eu}}}"), true),
+        ("the label is still missing", unlabelled(), false),
+        ("healthy", hub(&[member("a", "")]), false),
+        ("the member itself fails", over_quota(), false),
+        ("held by the strategy", deadlocked(), false),
+        ("under a staged run", stale().with(&format!("{PLACEMENT} {EXTERNAL}")), false),
+        ("a dead member", stale().with(&format!("MemberCluster/a {DEAD}")), false),
+        ("not bound", stale().with(&format!("{BINDING} {{spec: {{state: Scheduled}}}}")), false),
+        ("force has one spelling", stale().with(&format!("{BINDING} {FORCED}")), false),
+    ] {
+        let mut repair = world.repair(ResyncBinding, "");
+        let expected = if fits { ["fits", "patch ClusterResourceBinding, verifying"] } else { ["does not fit", "superseded"] };
+        assert_eq!([repair.plan(), repair.run()], expected, "{situation}");
+    }
+}
+
+#[test]
+fn a_resync_succeeds_once_the_new_generation_passes() {
+    let mut repair = stale().repair(ResyncBinding, "");
+    repair.run();
+    assert_eq!(repair.after(&(members(&[member("a", ""), member("b", "")]) + &reports(BINDING, 1, ""))), "verifying");
+    assert_eq!(repair.after(&reports(BINDING, 2, "")), "done");
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_rollout_is_widened_for_nothing_but_a_shortfall() {
+    let beside_held = |first| hub(&[first, member("b", HELD)]).with(&short(3));
+    for (situation, world) in [
+        ("a failing version is held back", beside_held(refusing("a", "ManifestApplyFailed", ""))),
+        ("a new version is not available yet", beside_held(member("a", "type: Available"))),
+        ("a held member is unwell", deadlocked().with(&reports(BINDING, 1, "type: Available"))),
+        ("a dead member", deadlocked().with(&format!("MemberCluster/a {DEAD}"))),
+        ("a binding is not known", deadlocked().with(&format!("{BINDING} null"))),
+        ("a binding is being deleted", deadlocked().with(&format!("{BINDING} {{metadata: {{deletionTimestamp: 09:00:00}}}}"))),
+        ("no shortfall", hub(&[member("a", HELD), member("b", HELD)])),
+        ("no update", hub(&[member("a", ""), member("b", "")]).with(&short(3))),
+        ("there is room already", deadlocked().with(&max_unavailable("2"))),
+        ("there is room already, in percent", deadlocked().with(&max_unavailable("34%"))),
+        ("under a staged run", deadlocked().with(&format!("{PLACEMENT} {EXTERNAL}"))),
+    ] {
+        let mut repair = world.repair(WidenRollout, "");
+        assert_eq!([repair.plan(), repair.run()], ["does not fit", "superseded"], "{situation}");
+    }
+}
+
+#[test]
+fn widening_frees_one_place_wakes_the_hub_and_is_put_back() {
+    for (edits, widened, restored) in
+        [(short(3), 2, Value::Null), (short(5) + &max_unavailable("10%"), 4, json!("10%"))]
+    {
+        let mut repair = deadlocked().with(&edits).repair(WidenRollout, "");
+        assert_eq!(repair.run(), "patch ClusterResourcePlacement, patch ClusterResourceBinding, acting");
+        assert_eq!(pace(&repair), widened);
+        assert_eq!(repair.undo(), "patch ClusterResourcePlacement, patch ClusterResourceBinding");
+        assert_eq!(*pace(&repair), restored);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_widened_rollout_is_followed_to_its_end() {
+    let mut widened = deadlocked().repair(WidenRollout, "");
+    widened.run();
+    let green = members(&[member("a", ""), member("b", "")]);
+    let updated = "ClusterResourceBinding/* {spec: {resourceSnapshotName: app-1}};".to_owned()
+        + &reports(BINDING, 3, "") + &reports("ClusterResourceBinding/b", 2, "");
+    let refused = members(&[refusing("a", "ManifestApplyFailed", "is invalid"), member("b", HELD)]);
+    let newer = format!("ClusterResourceSnapshot/app-1 null; ClusterResourceSnapshot/app-2 {{metadata: {{labels: {{{OWN},
+        kubernetes-fleet.io/is-latest-snapshot: 'true'}}}}}}");
+    for (edits, expected, afterwards) in [
+        (green.clone(), "acting", Value::Null),
+        (green + &updated, "done", Value::Null),
+        (refused + &reports("Work/a", 1, NOT_APPLIED), "failed MemberFailed ManifestInvalid", Value::Null),
+        (newer, "superseded", Value::Null),
+        (max_unavailable("1"), "undone Reverted", json!(1)),
+    ] {
+        let mut repair = widened.clone();
+        assert_eq!(repair.after(&edits), expected, "{edits}");
+        repair.undo();
+        assert_eq!(*pace(&repair), afterwards, "{edits}");
+    }
+}
