@@ -95,6 +95,7 @@ fn repair(bed: &Bed, jam: &dyn Jam, kind: &str, problem: &str, action: &str) {
 fn progress(status: &Value) -> Vec<String> {
     let begun = items(&status["plan"]["steps"]).filter(|step| step["state"] != "Pending");
     let steps = begun.enumerate().map(|(index, step)| format!("Step {}: {}", index + 1, text(&step["description"])));
-    let news = Some(text(&status["message"])).filter(|message| !message.is_empty() && !message.ends_with("has started"));
+    let news =
+        Some(text(&status["message"])).filter(|message| !message.is_empty() && !message.ends_with("has started"));
     steps.chain(news.map(|message| format!("  {}: {message}", text(&status["phase"])))).collect()
 }

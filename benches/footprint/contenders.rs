@@ -19,8 +19,18 @@ impl Operator {
             let args = ["run", "--kubeconfig", kubeconfig];
             return Process::spawn(Path::new(env!("CARGO_BIN_EXE_unsnag")), args, bed.file("unsnag.log"));
         }
-        let [kopf, script] = ["target/testbed/kopf/bin/kopf", "benches/footprint/kopf_baseline.py"].map(|it| repository(it).display().to_string());
-        let args = [&format!("KUBECONFIG={kubeconfig}"), "PYTHONDONTWRITEBYTECODE=1", &kopf, "run", "--standalone", "-A", "--quiet", &script];
+        let [kopf, script] = ["target/testbed/kopf/bin/kopf", "benches/footprint/kopf_baseline.py"]
+            .map(|it| repository(it).display().to_string());
+        let args = [
+            &format!("KUBECONFIG={kubeconfig}"),
+            "PYTHONDONTWRITEBYTECODE=1",
+            &kopf,
+            "run",
+            "--standalone",
+            "-A",
+            "--quiet",
+            &script,
+        ];
         Process::spawn(Path::new("env"), args, bed.file("kopf.log"))
     }
 }
@@ -33,7 +43,8 @@ pub fn install_kopf() {
 
 pub fn is_stalled(set: &Value) -> bool {
     let count = |counter: &str| set["status"][counter].as_u64().unwrap_or_default();
-    set["spec"]["updateStrategy"]["type"] == "OnDelete" && count("updatedNumberScheduled") < count("currentNumberScheduled")
+    set["spec"]["updateStrategy"]["type"] == "OnDelete"
+        && count("updatedNumberScheduled") < count("currentNumberScheduled")
 }
 
 /// The floor: one watch event, then one patch. It ends after `patches` of them.

@@ -22,7 +22,8 @@ fn main() {
     println!("| Measure | unsnag | Baseline | Ratio or change |\n|---|---|---|---|");
     // `cargo bench -- latency` runs one part.
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    for (name, part) in [("latency", latency as fn(&Bed)), ("requests", requests), ("churn", churn), ("memory", memory)] {
+    for (name, part) in [("latency", latency as fn(&Bed)), ("requests", requests), ("churn", churn), ("memory", memory)]
+    {
         if chosen.is_empty() || chosen.iter().any(|it| it == name) {
             part(&bed());
         }
@@ -36,7 +37,10 @@ fn bed() -> Bed {
     let mut roll = enforce("OnDeleteRolloutStalled", &["RollingUpdate"]);
     (roll["limits"], roll["rollout"]["restoreStrategy"]) = (json!({"maxPerHour": 1000}), false.into());
     bed.policy("roll", roll);
-    bed.policy("observe", json!({"rules": [{"problem": "RolloutBlocked"}, {"problem": "KubeconfigMissing", "for": "0s"}]}));
+    bed.policy(
+        "observe",
+        json!({"rules": [{"problem": "RolloutBlocked"}, {"problem": "KubeconfigMissing", "for": "0s"}]}),
+    );
     bed
 }
 
@@ -65,7 +69,8 @@ fn stall(set: &DaemonSet) {
 fn await_rollout(bed: &Bed, set: &DaemonSet) {
     until("the rollout", || {
         let (set, is_open) = (set.get(), |record: &Value| record["status"]["closedAt"].is_null());
-        set["status"]["updatedNumberScheduled"] == set["status"]["numberAvailable"] && !bed.records().iter().any(is_open)
+        set["status"]["updatedNumberScheduled"] == set["status"]["numberAvailable"]
+            && !bed.records().iter().any(is_open)
     });
 }
 
@@ -76,7 +81,8 @@ fn median_reaction(bed: &Bed, prefix: &str) -> f64 {
         let events = bed.api.watch(&format!("/apis/apps/v1/namespaces/{}/daemonsets", bed.namespace));
         bed.api.patch(&set.path, json!({"spec": {"template": {"spec": container("v1", json!({"args": ["--new"]}))}}}));
         let (stalled, _) = events.iter().find(|(_, set)| is_stalled(set)).expect("the stall");
-        let (patched, _) = events.iter().find(|(_, set)| set["spec"]["updateStrategy"]["type"] != "OnDelete").expect("the patch");
+        let (patched, _) =
+            events.iter().find(|(_, set)| set["spec"]["updateStrategy"]["type"] != "OnDelete").expect("the patch");
         await_rollout(bed, &set);
         (patched - stalled).as_secs_f64() * 1000.0
     };
@@ -117,7 +123,8 @@ fn requests(bed: &Bed) {
 
 fn churn(bed: &Bed) {
     let process = Operator::Unsnag.start(bed, &bed.service_account());
-    let clusters: Vec<_> = (0..1000).map(|number| greenhouse::Cluster::healthy(bed, &format!("edge-{number}"))).collect();
+    let clusters: Vec<_> =
+        (0..1000).map(|number| greenhouse::Cluster::healthy(bed, &format!("edge-{number}"))).collect();
     let count = |state: &str| bed.records().iter().filter(|record| record["status"]["phase"] == state).count();
     let wave = |size: usize| {
         in_parallel(0..size, |number| clusters[number].set_key(Value::Null));
@@ -143,7 +150,8 @@ struct Cost {
 fn cost(bed: &Bed, operator: Operator, relists: bool) -> Cost {
     let proxy = Proxy::start(bed, |_, _| Fault::None);
     let last_in_list = || DaemonSet::healthy(bed, &format!("last-{}", jiff::Timestamp::now().as_millisecond()));
-    let await_patch = |set: &DaemonSet| until("the patch", || set.get()["spec"]["updateStrategy"]["type"] != "OnDelete");
+    let await_patch =
+        |set: &DaemonSet| until("the patch", || set.get()["spec"]["updateStrategy"]["type"] != "OnDelete");
     let set = last_in_list();
     stall(&set);
     bed.clear_audit_log();
@@ -166,7 +174,8 @@ fn cost(bed: &Bed, operator: Operator, relists: bool) -> Cost {
 fn add_daemon_sets(bed: &Bed, numbers: Range<usize>) {
     let last = format!("/apis/apps/v1/namespaces/bulk/daemonsets/bulk-{}", numbers.end - 1);
     in_parallel(numbers, |number| {
-        let variables: Vec<_> = (0..24).map(|it| json!({"name": format!("SETTING_{it}"), "value": "v".repeat(40)})).collect();
+        let variables: Vec<_> =
+            (0..24).map(|it| json!({"name": format!("SETTING_{it}"), "value": "v".repeat(40)})).collect();
         let mut set = manifest("bulk", &format!("bulk-{number}"));
         set["spec"]["template"]["spec"] = container("v1", json!({"env": variables}));
         set["spec"]["template"]["spec"]["nodeSelector"] = json!({"pool": "none"});
@@ -194,8 +203,13 @@ fn memory(bed: &Bed) {
         let mut spec = container("v1", json!({}));
         spec["nodeName"] = "unattended".into();
         let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-        bed.api.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}));
+        bed.api
+            .create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}));
         bed.api.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x".repeat(1000)}}));
     });
-    compare_levels("Peak memory with 10,000 more pods and 10,000 Secrets", cost(bed, Operator::Unsnag, false).peak, ours.peak);
+    compare_levels(
+        "Peak memory with 10,000 more pods and 10,000 Secrets",
+        cost(bed, Operator::Unsnag, false).peak,
+        ours.peak,
+    );
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use testbed::{
-    Bed, find, items,
+    Bed, find, in_seconds, items,
     jams::daemon_set::{DaemonSet, container, image, manifest},
-    text,
+    text, until,
 };
 
 use crate::{await_cause, bed, findings, observing, reasons};
@@ -75,13 +75,19 @@ fn blocked_rollouts_get_a_record_that_resolves_with_their_cause() {
     let bed = bed();
     let _operator = bed.operator(&[]);
     bed.policy("observe", observing("RolloutBlocked"));
-    DaemonSet::healthy(&bed, "agent");
+    let set = DaemonSet::healthy(&bed, "agent");
     deploy(&bed, "web", container("missing", json!({})));
     await_cause(&bed, "web", "Observed", "ImageNotFound");
     bed.push_image(&image("missing"));
     bed.await_record("web", "Resolved");
 
     bed.taint_node("node-1", "dedicated");
+    assert_eq!(summary(&findings(&bed)), ["agent RolloutBlocked UntoleratedTaint"]);
+    // The operator watches no nodes, so it learns of the taint when the DaemonSet controller next looks.
+    until("the controller to count the pod", || {
+        let touched = bed.api.patch(&set.path, json!({"metadata": {"annotations": {"touched": in_seconds(0)}}}));
+        touched["status"]["numberMisscheduled"] == 1
+    });
     let stranded = await_cause(&bed, "agent", "Observed", "UntoleratedTaint");
     assert_eq!(stranded["status"]["causes"][0]["where"], json!(["node-1"]));
     bed.mend_nodes();

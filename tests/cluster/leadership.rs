@@ -14,7 +14,7 @@ fn replica(bed: &Bed) -> Operator {
 }
 
 fn leads(operator: &Operator) -> bool {
-    operator.metrics().contains("unsnag_leader 1")
+    operator.metrics().contains("\nunsnag_leader 1")
 }
 
 #[test]

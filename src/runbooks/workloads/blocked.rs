@@ -35,13 +35,14 @@ impl Workload {
         if !self.is_observed() || self.meta().is_deleting() {
             return Verdict::Undecided;
         }
-        if is_settled {
+        let stranded = self.stranded();
+        if is_settled && stranded.is_empty() {
             return Verdict::Healthy;
         }
         let mut clues: Vec<_> = self.pods().filter(|pod| self.blocks(pod)).filter_map(|pod| self.clue(pod)).collect();
         clues.sort_by_key(|clue| clue.reason);
         let is_definite = clues.iter().any(|clue| clue.reason != Reason::Unknown);
-        let mut causes: Vec<_> = self.refused().into_iter().chain(self.stranded()).collect();
+        let mut causes: Vec<_> = self.refused().into_iter().chain(stranded).collect();
         let is_definite = is_definite || !causes.is_empty();
         causes.extend(self.explain_all(&clues));
         if causes.is_empty() {
@@ -242,9 +243,7 @@ impl Workload {
         let Shape::DaemonSet(set) = &self.shape else { return Vec::new() };
         let tolerations = set.spec.template.spec.daemon_tolerations();
         let nodes = self.pods().filter(|pod| !pod.metadata.is_deleting()).filter_map(|pod| self.node(pod.node()));
-        let nodes = nodes.filter(|node| {
-            set.status.number_misscheduled > 0 && node.is_ready() && set.spec.template.spec.selects(node)
-        });
+        let nodes = nodes.filter(|node| node.is_ready() && !node.is_retiring() && set.spec.template.spec.selects(node));
         nodes.flat_map(|node| self.explain_taints(node, &tolerations)).collect()
     }
 

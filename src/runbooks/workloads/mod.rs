@@ -25,7 +25,7 @@ pub use workload::Workload;
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::{Case, Gathered, Inquiry, Right, Runbook, Suspicion, Verdict, Watch};
+use super::{Case, Gathered, Inquiry, Onset, Right, Runbook, Suspicion, Verdict, Watch};
 use crate::{
     api::{Action, Problem, Target},
     cluster::{Kind, Lease, Meta, Reader, Resource, decode, views},
@@ -93,14 +93,12 @@ fn sight_daemon_set(json: &str) -> Result<Vec<Suspicion>, String> {
     // Counting old pods, not new ones, keeps a node that joins from looking like progress.
     let progress = (&metadata.uid, &metadata.annotations.template_generation, status.old());
     let stalled = spec.update_strategy.is_on_delete() && status.old() > 0;
-    let problems = [
-        (Problem::OnDeleteRolloutStalled, stalled),
-        (Problem::RolloutBlocked, !status.is_settled(&spec.update_strategy)),
-    ];
-    Ok(problems
+    // The controller does not count a pod that a new taint has stranded until something else makes it look.
+    let onset = if status.is_settled(&spec.update_strategy) { Onset::Hidden } else { Onset::Now };
+    let blocked = Suspicion::new(Problem::RolloutBlocked, progress).from(onset);
+    Ok([blocked]
         .into_iter()
-        .filter(|(_, suspect)| *suspect)
-        .map(|(problem, _)| Suspicion::new(problem, progress))
+        .chain(stalled.then(|| Suspicion::new(Problem::OnDeleteRolloutStalled, progress)))
         .collect())
 }
 

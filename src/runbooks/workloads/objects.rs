@@ -220,6 +220,13 @@ impl Node {
         self.status.conditions.is_true("Ready")
     }
 
+    /// An autoscaler is about to remove it.
+    pub fn is_retiring(&self) -> bool {
+        const TAINTS: [&str; 3] =
+            ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+        self.spec.taints.iter().any(|taint| TAINTS.contains(&taint.key.as_str()))
+    }
+
     pub fn platform(&self) -> String {
         let Platform { operating_system, architecture } = &self.status.node_info;
         let os = self.metadata.label("kubernetes.io/os").unwrap_or(operating_system);

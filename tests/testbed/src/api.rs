@@ -1,6 +1,10 @@
 //! A Kubernetes API as URL paths and JSON.
 
-use std::{path::Path, sync::mpsc::{Receiver, channel}, time::Instant};
+use std::{
+    path::Path,
+    sync::mpsc::{Receiver, channel},
+    time::Instant,
+};
 
 use futures::{AsyncBufReadExt, StreamExt};
 use kube::config::Kubeconfig;

@@ -145,9 +145,11 @@ impl Plane {
     }
 
     pub fn add_node(&self, name: &str) {
-        let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"});
+        let labels =
+            json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"});
         let room = json!({"cpu": "4", "memory": "8Gi", "pods": "250"});
-        let (metadata, status) = (json!({"name": name, "labels": labels}), json!({"capacity": room, "allocatable": room}));
+        let (metadata, status) =
+            (json!({"name": name, "labels": labels}), json!({"capacity": room, "allocatable": room}));
         self.api.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}));
         self.mend_node(name);
     }

@@ -116,9 +116,6 @@ impl Hub {
         let (binding, work) = (self.current(self.binding(member)), self.current(self.work(member)));
         let fails = condition(&work, "Applied")["status"] == "False";
         let open = match () {
-            () if binding["spec"]["resourceSnapshotName"] != self.name => {
-                Some(("RolloutStarted", "RolloutNotStartedYet"))
-            }
             () if fails => Some(("Applied", "NotAllWorkHaveBeenApplied")),
             () => is_stale.then_some(("Applied", "ApplyInProgress")),
         };
@@ -126,7 +123,12 @@ impl Hub {
         refusal["message"] =
             "configmaps \"prices\" is forbidden: exceeded quota: small, requested: configmaps=1".into();
         let failed = fails.then(|| json!([{"version": "v1", "kind": "ConfigMap", "namespace": "shop", "name": "prices", "condition": refusal}]));
-        let conditions = stages(&STAGES, open, &binding["metadata"]["generation"]);
+        let generation = &binding["metadata"]["generation"];
+        let mut conditions = stages(&STAGES, open, generation);
+        // A binding that is held goes on reporting the later stages of its old snapshot.
+        if binding["spec"]["resourceSnapshotName"] != self.name {
+            conditions[0] = observed("RolloutStarted", false, "RolloutNotStartedYet", generation);
+        }
         self.api.set_status(&path_of(&binding), json!({"conditions": conditions, "failedPlacements": failed}));
     }
 
@@ -135,12 +137,9 @@ impl Hub {
         let generation = &placement["metadata"]["generation"];
         let of_member = |member: &str| {
             let status = self.current(self.binding(member))["status"].take();
-            let seen =
-                |it: &Value| observed(text(&it["type"]), it["status"] == "True", text(&it["reason"]), generation);
-            let conditions: Value = [observed("Scheduled", true, "Scheduled", generation)]
-                .into_iter()
-                .chain(items(&status["conditions"]).map(seen))
-                .collect();
+            let open = items(&status["conditions"]).find(|it| it["status"] == "False");
+            let open = open.map(|it| (text(&it["type"]), text(&it["reason"])));
+            let conditions = stages(&[&["Scheduled"][..], &STAGES].concat(), open, generation);
             json!({"clusterName": member, "conditions": conditions, "failedPlacements": status["failedPlacements"]})
         };
         let is_met = self.trouble != Trouble::Shortfall;

@@ -64,7 +64,7 @@ impl Drop for StandIn {
 
 fn flag(name: &str, holds: bool, reason: &str) -> Value {
     let status = if holds { "True" } else { "False" };
-    json!({"type": name, "status": status, "reason": reason, "message": "", "lastTransitionTime": in_seconds(-1800)})
+    json!({"type": name, "status": status, "reason": reason, "message": name, "lastTransitionTime": in_seconds(-1800)})
 }
 
 #[track_caller]
