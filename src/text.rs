@@ -31,6 +31,10 @@ impl fmt::Display for Message {
     }
 }
 
+/// How the names of fields that hold a credential end.
+const FIELDS: [&str; 9] =
+    ["password", "passwd", "secret", "token", "signature", "sig", "credential", "apikey", "api_key"];
+
 static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     // The first group is the part to keep.
     [
@@ -38,17 +42,28 @@ static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"()eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
         r"(://)[^/\s@]+:[^/\s@]+@",
         r"((?:Bearer|Basic) )[\w.~+/=-]{16,}",
-        r#"(?i)((?:password|passwd|secret|token|signature|sig|credential|api_?key)(?:=|\\?":\s*\\?"))[^\s&"\\]+"#,
+        &format!(r#"(?i)((?:{})(?:=|\\?":\s*\\?"))[^\s&"\\]+"#, FIELDS.join("|")),
     ]
     .iter()
     .flat_map(|pattern| Regex::new(pattern))
     .collect()
 });
 
+/// Matching is the slow part of reading a large dump, and most messages need none.
+fn may_hold_credential(text: &str) -> bool {
+    let is_field = |before: &str| {
+        let name = before.trim_end_matches('\\').as_bytes();
+        let tail = |word: &str| name.get(name.len().saturating_sub(word.len())..).unwrap_or_default();
+        FIELDS.iter().any(|word| tail(word).eq_ignore_ascii_case(word.as_bytes()))
+    };
+    ["-----", "eyJ", "Bearer ", "Basic "].iter().any(|hint| text.contains(hint))
+        || (text.contains('@') && text.contains("://"))
+        || text.split(['=', '"']).any(is_field)
+}
+
 pub fn redact(text: &str) -> String {
     let mut text = text.to_owned();
-    // Most messages hold none of these, and matching is the slow part of reading a large dump.
-    if ["-----", "eyJ", "@", "Bearer ", "Basic ", "=", "\":"].iter().any(|hint| text.contains(hint)) {
+    if may_hold_credential(&text) {
         for pattern in CREDENTIALS.iter() {
             text = pattern.replace_all(&text, "${1}[redacted]").into_owned();
         }
@@ -135,6 +150,17 @@ mod tests {
             assert_eq!(redact(text), expected);
             assert_eq!(redact(expected), expected, "a dump is read twice, so this must not change again");
         }
+    }
+
+    #[test]
+    fn every_credential_field_is_matched_and_an_ordinary_message_is_spared_the_matching() {
+        for field in FIELDS.map(str::to_uppercase) {
+            for (between, end) in [("=", ""), (r#"": ""#, r#"""#), (r#"\":\""#, r#"\""#)] {
+                let with = |value| format!("my_{field}{between}{value}{end}");
+                assert_eq!(redact(&with("hunter2")), with("[redacted]"));
+            }
+        }
+        assert!(!may_hold_credential(r#"secrets "a": exceeded quota: q, requested: secrets=1, for a@sha256:0f"#));
     }
 
     proptest! {

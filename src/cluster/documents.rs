@@ -157,14 +157,16 @@ pub fn parse(name: &str, text: &str, each: &mut dyn FnMut(&str, Document)) -> Ve
 }
 
 fn parse_yaml(text: &str) -> Result<Option<Document>, (usize, String)> {
-    // Plain content is bounded by the file's size. Aliases, which can multiply it, keep their default limits.
+    // Plain content is bounded by the file's size. Aliases can multiply it, so they are tied to that size.
     let budget = serde_saphyr::budget! {
         max_depth: MAX_DEPTH,
         max_events: usize::MAX,
         max_nodes: usize::MAX,
         max_total_scalar_bytes: MAX_BYTES as usize,
     };
-    let options = serde_saphyr::options! { budget: budget, with_snippet: false, emit_comments: false };
+    let aliases = serde_saphyr::alias_limits! { max_total_replayed_events: 20_000 + text.len().min(1_000_000) };
+    let options =
+        serde_saphyr::options! { budget: budget, alias_limits: aliases, with_snippet: false, emit_comments: false };
     serde_saphyr::from_str_with_options(text, options)
         .map_err(|error| (error.location().map_or(1, |place| place.line() as usize), error.to_string()))
 }
