@@ -13,7 +13,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::api::{API_VERSION, INSTALL_LABEL, Remediation, RemediationPolicy};
+use crate::api::{API_VERSION, INSTALL_LABEL, Journal, Remediation, RemediationPolicy};
 
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(20_260_105), failure_persistence: None, ..Config::default() }
@@ -69,4 +69,13 @@ pub fn record(name: &str, fields: &str) -> Remediation {
         "status": yaml::<Value>(&format!("{{policy: p, {fields}}}")),
     });
     serde_json::from_value(record).unwrap()
+}
+
+/// Notes that cannot be read pass for none, so a repair that an upgrade catches midway would forget what it has done.
+pub fn assert_journals_survive<Notes: serde::Serialize + DeserializeOwned + Default>(area: &str) {
+    let stored: Value = yaml(include_str!("../tests/fixtures/v1alpha1/journals.yaml"));
+    for notes in stored[area].as_array().unwrap() {
+        let journal: Journal = serde_json::from_value(notes.clone()).unwrap();
+        assert_eq!(json!(journal.read::<Notes>()), *notes);
+    }
 }

@@ -7,6 +7,8 @@ mod names;
 mod policy;
 mod record;
 mod span;
+#[cfg(test)]
+mod tests;
 
 pub use cause::*;
 pub use names::*;

@@ -47,6 +47,7 @@ views! {
         pub control_plane_ready: bool,
         pub infrastructure_ready: bool,
         pub initialization: Initialization,
+        pub v1beta2: Preview,
     }
 
     pub struct Initialization {

@@ -137,7 +137,9 @@ impl Repair {
 }
 
 fn held(hold: &Hold) -> String {
-    format!("{} {}", hold.reason, reasons(&hold.causes)).trim().to_owned()
+    let mut causes = hold.causes.clone();
+    causes.dedup_by_key(|cause| cause.reason.clone());
+    format!("{} {}", hold.reason, reasons(&causes)).trim().to_owned()
 }
 
 fn failed(failure: &Failure) -> String {

@@ -105,6 +105,15 @@ impl World {
         }
     }
 
+    /// Adds the objects of a List as they are.
+    pub fn with_list(mut self, list: &str) -> Self {
+        for object in yaml::<Value>(list)["items"].as_array().unwrap() {
+            let key = format!("{} {}", object["kind"], self.objects.len());
+            self.objects.insert(key, object.clone());
+        }
+        self
+    }
+
     pub fn get(&self, key: &str) -> &Value {
         self.objects.get(key).unwrap_or(&Value::Null)
     }

@@ -150,7 +150,8 @@ impl Facts {
         };
         let has_common_cause = !causes.is_empty();
         for addon in self.troubled() {
-            let shown = format!("ClusterBootstrap {}: {}", self.bootstrap.metadata.path(), addon.condition.r#type);
+            // The state flips with every retry, and the record should not.
+            let shown = format!("The add-on {} does not reconcile", addon.name);
             let followed = self.trail.as_ref().ok().and_then(|trail| Some((trail, trail.package(&addon.name)?)));
             let own = match followed {
                 Some((trail, package)) => trail.causes(&addon, package),
@@ -159,13 +160,12 @@ impl Facts {
             match causes.first_mut().filter(|_| has_common_cause) {
                 Some(common) => common
                     .evidence
-                    .extend(Cause::default().seen(format!("{shown} {}", addon.condition.message)).evidence),
+                    .extend(Cause::default().seen(format!("{shown}. {}", addon.condition.message)).evidence),
                 None if own.is_empty() => causes.push(unknown(&shown, followed.map(|(_, package)| package))),
                 None => {}
             }
             causes.extend(own.into_iter().map(|mut cause| {
-                // The state flips with every retry, and the record should not.
-                cause.evidence.insert(0, format!("The add-on {} does not reconcile", addon.name));
+                cause.evidence.insert(0, shown.clone());
                 cause
             }));
         }
@@ -238,7 +238,8 @@ impl Facts {
         let is_upgrading = |reason: &str| ["Pending", "Upgrad", "Hook"].iter().any(|word| reason.contains(word));
         let pending =
             conditions.get("TopologyReconciled").filter(|it| it.status == Truth::False && is_upgrading(&it.reason));
-        let announced = pending.into_iter().chain(conditions.get("RollingOut").filter(|it| it.status == Truth::True));
+        let rolling_out = conditions.get("RollingOut").or(cluster.status.v1beta2.conditions.get("RollingOut"));
+        let announced = pending.into_iter().chain(rolling_out.filter(|it| it.status == Truth::True));
         of_machines.chain(announced.map(|condition| rolling(format!("The Cluster has {condition}")))).collect()
     }
 }

@@ -56,8 +56,10 @@ impl Trail {
         let mut addons: Vec<_> =
             bootstrap.addons().map(|it| (it.name, Some(it.state), it.condition.message.to_string())).collect();
         // An entry is dropped while its package cannot be read, and our pause may still be on it.
-        let unlisted: Vec<_> =
-            under_repair.iter().filter(|name| addons.iter().all(|addon| addon.0 != **name)).cloned().collect();
+        let marked = installs.iter().filter(|it| marker::is_marked(&it.metadata)).map(|it| it.spec.package_ref.short());
+        let names = under_repair.iter().map(String::as_str).chain(marked);
+        let unlisted: BTreeSet<_> =
+            names.filter(|name| addons.iter().all(|addon| addon.0 != *name)).map(str::to_owned).collect();
         addons.extend(unlisted.into_iter().map(|name| (name, None, String::new())));
 
         for (addon, state, message) in addons {

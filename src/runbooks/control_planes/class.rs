@@ -160,10 +160,11 @@ enum Presence {
 fn presence(parent: &str, template: &Value, patches: &[&Value], reference: &TemplateRef) -> Result<Presence, Error> {
     use Presence::*;
     let mut state = if template.pointer(parent).is_some() { Present } else { Absent };
-    let mut is_replaced = false;
+    // Once a patch has wiped the parent, creating it beforehand no longer helps.
+    let mut wiped = None;
     for patch in patches {
-        if patch.get("external").is_some() && state == Absent && !is_replaced {
-            state = Depends;
+        if patch.get("external").is_some() && state == Absent {
+            state = wiped.take().map_or(Ok(Depends), Err)?;
         }
         for operation in operations(patch, reference) {
             let path = text(&operation["path"]);
@@ -180,10 +181,10 @@ fn presence(parent: &str, template: &Value, patches: &[&Value], reference: &Temp
             state = match (patch.get("enabledIf"), state, leaves) {
                 (None, ..) => leaves,
                 (_, before, after) if before == after => before,
-                (_, Absent | Depends, Present) if !is_replaced => Depends,
+                (_, Absent | Depends, Present) if wiped.is_none() => Depends,
                 _ => return Err(unknowable()),
             };
-            is_replaced |= leaves == Absent;
+            wiped = (leaves == Absent).then(unknowable).or(wiped);
         }
     }
     Ok(state)

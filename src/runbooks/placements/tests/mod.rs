@@ -1,3 +1,4 @@
+mod captures;
 mod diagnosis;
 mod repair;
 
@@ -109,4 +110,10 @@ fn stale() -> World {
 
 fn override_failed(message: &str) -> World {
     hub(&[member("a", &format!("type: Overridden, reason: OverriddenFailed, message: '{message}'"))])
+}
+
+#[test]
+fn stored_journals_are_understood() {
+    crate::testing::assert_journals_survive::<super::nudge::Notes>("nudge");
+    crate::testing::assert_journals_survive::<super::widen::Notes>("widen");
 }
