@@ -23,6 +23,7 @@ pub struct Repair {
     policy: PolicySpec,
     subject: String,
     changed_at: Option<Timestamp>,
+    progress_at: Option<Timestamp>,
 }
 
 impl World {
@@ -31,7 +32,7 @@ impl World {
         let journal = Journal::default();
         let subject = self.gather(Depth::Repair, None, &journal).subject();
         let policy = policy("p", fields).spec;
-        Repair { world: self, journal, admission: Ok(()), action, policy, subject, changed_at: None }
+        Repair { world: self, journal, admission: Ok(()), action, policy, subject, changed_at: None, progress_at: None }
     }
 }
 
@@ -47,7 +48,7 @@ impl Repair {
             signature: Signature { install: INSTALL, record: "r", problem: self.world.problem },
             subject: &self.subject,
             changed_at: self.changed_at,
-            progress_at: self.changed_at.unwrap_or(self.world.now),
+            progress_at: self.progress_at.unwrap_or(self.world.now),
             now: self.world.now,
         }
     }
@@ -68,6 +69,7 @@ impl Repair {
             let end = match self.next() {
                 Then::Change(write) => {
                     self.changed_at.get_or_insert(self.world.now);
+                    self.progress_at = Some(self.world.now);
                     log.push(self.send(&write));
                     continue;
                 }

@@ -88,14 +88,9 @@ impl Facts {
     }
 
     fn expire_token(&self, order: &Order, secret: &Secret, notes: &mut Notes) -> Step {
-        let is_expired = notes.expiry.is_some_and(|expiry| self.expiry() == Some(expiry.set));
+        let is_expired = self.expired_by_us(notes).is_some();
         if self.has_new_key(order.now) {
-            // Greenhouse sets the timestamp after the key. If it does not, the undo puts the old one back.
-            let is_due = is_expired && order.now < after(order.progress_at, REACTION);
-            return Step::at(
-                1,
-                if is_due { Then::wait(Activity::Verifying, "waiting for the new timestamp") } else { self.done() },
-            );
+            return Step::at(1, self.await_timestamp(order, notes).unwrap_or_else(|| self.done()));
         }
         if notes.expiry.is_some_and(|expiry| self.expiry() != Some(expiry.old)) {
             return Step::at(1, self.await_key(if is_expired { Activity::Acting } else { Activity::Verifying }));
@@ -129,7 +124,10 @@ impl Facts {
             && self.expiry() > Some(order.now)
             && notes.expiry.is_none_or(|it| self.expiry() == Some(it.old));
         match self.key(KEY) {
-            Some(_) if is_verified => Step::at(3, Then::Tidy(self.put_back(secret))),
+            Some(_) if is_verified => match self.await_timestamp(order, notes) {
+                Some(wait) => Step::at(2, wait),
+                None => Step::at(3, Then::Tidy(self.put_back(secret))),
+            },
             Some(_) => Step::at(2, Then::wait(Activity::Verifying, "waiting for Greenhouse to find the new key valid")),
             None if order.now < nudge_at => Step::at(1, self.await_key(Activity::Acting).until(Some(nudge_at))),
             None if needs_nudge => Step::at(1, self.expire(order.now, notes)),
@@ -143,6 +141,17 @@ impl Facts {
 
     fn await_key(&self, activity: Activity) -> Then {
         Then::wait(activity, format!("waiting for Greenhouse to write {KEY}"))
+    }
+
+    /// Greenhouse sets the timestamp after the key. If it does not, the undo puts the old one back.
+    fn await_timestamp(&self, order: &Order, notes: &Notes) -> Option<Then> {
+        let deadline = after(order.progress_at, REACTION);
+        (self.expired_by_us(notes).is_some() && order.now < deadline)
+            .then(|| Then::wait(Activity::Verifying, "waiting for the new timestamp").until(Some(deadline)))
+    }
+
+    fn expired_by_us(&self, notes: &Notes) -> Option<Expiry> {
+        notes.expiry.filter(|expiry| self.expiry() == Some(expiry.set))
     }
 
     fn done(&self) -> Then {
@@ -173,7 +182,7 @@ impl Facts {
     pub(super) fn take_back(&self, install: &str, notes: &Notes) -> Option<Write> {
         let moved =
             self.secret.as_ref().filter(|it| marker::ours::<MovedAside>(&it.metadata, install, self.problem).is_some());
-        let expired = notes.expiry.filter(|expiry| self.expiry() == Some(expiry.set));
+        let expired = self.expired_by_us(notes);
         expired.map(|expiry| self.set_expiry(expiry.old)).or_else(|| moved.map(|secret| self.put_back(secret)))
     }
 }

@@ -181,6 +181,15 @@ fn a_regenerated_key_is_verified_before_the_copy_is_dropped() {
 }
 
 #[test]
+fn a_new_key_waits_for_its_timestamp_so_that_the_old_one_is_not_put_back() {
+    let mut repair = invalid("").repair(RegenerateKubeconfig, "");
+    assert_eq!(repair.run(), "patch Secret, acting");
+    assert_eq!(repair.at("10:00:03").run(), "patch_status Cluster, acting");
+    assert_eq!(repair.after(&token(KEY, HERE, 72)), "verifying");
+    assert_eq!([repair.after(&expiry(72)), repair.undo()], ["patch Secret, done", ""]);
+}
+
+#[test]
 fn a_key_that_stays_absent_gets_one_nudge_and_is_then_put_back() {
     for (edits, nudge, undo) in
         [("", "patch_status Cluster, acting", "patch_status Cluster, patch Secret"), (OIDC, "acting", "patch Secret")]
