@@ -8,7 +8,7 @@ use super::{DataFormat, Error, Outcome, connect::Clusters, print};
 use crate::{
     api::Span,
     cluster::{Connection, Kind, decode, documents},
-    runbooks::control_planes::class::{CLASSES, TemplateRef, clone_with_timeout},
+    runbooks::control_planes::class::{CLASSES, TemplateRef, clone_with_timeout, health_check_patience},
 };
 
 #[derive(clap::Args)]
@@ -88,5 +88,12 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
             "the clone needs a name of its own, or applying it would change every cluster of the class".to_owned(),
         ));
     }
-    print(&args.output.encode(&clone_with_timeout(&class, &template, &name, args.init_timeout)?)?)
+    let clone = clone_with_timeout(&class, &template, &name, args.init_timeout)?;
+    if let Some(patience) = health_check_patience(&class).filter(|patience| *patience <= args.init_timeout) {
+        eprintln!(
+            "warning: the class's health check replaces a Machine that has no node after {patience}, before the new \
+             timeout ends; raise its node startup timeout under spec.controlPlane"
+        );
+    }
+    print(&args.output.encode(&clone)?)
 }

@@ -5,8 +5,8 @@
 
 use serde_json::{Value, json};
 
-use super::objects::{Kubeadm, Version};
-use crate::{api::Span, cluster::Kind, runbooks::cluster_api::VERSIONS};
+use super::objects::{HealthCheck, Kubeadm, Version};
+use crate::{api::Span, cluster::Kind, runbooks::cluster_api::VERSIONS, text::quote};
 
 pub static CLASSES: Kind = Kind::new("cluster.x-k8s.io", VERSIONS, "ClusterClass", "clusterclasses");
 static TEMPLATES_V1BETA1: Kind = templates(&["v1beta1"]);
@@ -17,8 +17,8 @@ const fn templates(versions: &'static [&'static str]) -> Kind {
 }
 
 const ROOT: &str = "/spec/template/spec/kubeadmConfigSpec";
-const FIRST_PATCH: &str = "unsnagInitTimeoutParents";
-const LAST_PATCH: &str = "unsnagInitTimeout";
+/// The name of our last patch, and how those of the others begin.
+const PATCH: &str = "unsnagInitTimeout";
 /// Marks by which the original's tools would take the clone for theirs, and prune it.
 const FOREIGN_MARKS: [&str; 9] = [
     "kubectl.kubernetes.io/last-applied-configuration",
@@ -36,7 +36,7 @@ const FOREIGN_MARKS: [&str; 9] = [
 pub enum Error {
     #[error("the class's control plane is not a KubeadmControlPlaneTemplate of v1beta1 or v1beta2")]
     NotKubeadm,
-    #[error("the class refers to its control plane template as {0}; give the template in that version")]
+    #[error("the class refers to its control plane template in another version; give the output of `{0}`")]
     TemplateVersion(String),
     #[error("the class already has a timeout of {0}, and it is only ever raised")]
     NotRaised(Span),
@@ -79,29 +79,30 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 pub fn clone_with_timeout(class: &Value, template: &Value, name: &str, timeout: Span) -> Result<Value, Error> {
     let reference = TemplateRef::of(class)?;
     if template["apiVersion"] != reference.api_version() {
-        return Err(Error::TemplateVersion(reference.api_version()));
+        let Kind { plural, group, .. } = reference.kind;
+        let (version, name) = (reference.kind.preferred_version(), quote(&reference.name));
+        return Err(Error::TemplateVersion(format!("kubectl get {plural}.{version}.{group} {name} -o yaml")));
     }
     // The class may be an earlier clone.
-    let is_ours = |patch: &&Value| [FIRST_PATCH, LAST_PATCH].contains(&text(&patch["name"]));
+    let is_ours = |patch: &&Value| text(&patch["name"]).starts_with(PATCH);
     let own: Vec<_> = items(&class["spec"]["patches"]).filter(|patch| !is_ours(patch)).collect();
     let current = current_timeout(class, template, &reference);
     if timeout <= current {
         return Err(Error::NotRaised(current));
     }
 
-    let (mut first, mut last) = (Vec::new(), Vec::new());
+    let mut additions = vec![Vec::new(); own.len() + 1];
     let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
     let mut parents = vec![ROOT.to_owned()];
     for [section, part, _] in reference.version.timeout_fields() {
         parents.extend([format!("{ROOT}/{section}"), format!("{ROOT}/{section}/{part}")]);
     }
     for parent in &parents {
-        match presence(parent, template, &own, &reference)? {
-            Presence::Present => {}
-            Presence::Absent => last.push(add(parent, json!({}))),
-            Presence::Depends => first.push(add(parent, json!({}))),
+        for place in creations(parent, template, &own, &reference)? {
+            additions[place].push(add(parent, json!({})));
         }
     }
+    let mut last = additions.pop().unwrap_or_default();
     let leaves = reference.version.timeout_fields().iter().map(|field| format!("{ROOT}/{}", field.join("/")));
     last.extend(leaves.map(|leaf| add(&leaf, reference.version.timeout_value(timeout))));
 
@@ -110,10 +111,13 @@ pub fn clone_with_timeout(class: &Value, template: &Value, name: &str, timeout: 
         let patch = json!({"name": name, "description": description, "definitions": [{"selector": selector, "jsonPatches": operations}]});
         (!operations.is_empty()).then_some(patch)
     };
-    let first = patch(FIRST_PATCH, "Creates parents that later patches may or may not create.", first);
-    let last = patch(LAST_PATCH, &format!("Lets kubeadm wait {timeout} for the control plane."), last);
+    let with_parents = |(place, (own, parents)): (usize, (&Value, _))| {
+        let description = "Creates parents that the next patch may or may not create.";
+        patch(&format!("{PATCH}Parents{place}"), description, parents).into_iter().chain([own.clone()])
+    };
+    let last = patch(PATCH, &format!("Lets kubeadm wait {timeout} for the control plane."), last);
     let mut spec = class["spec"].clone();
-    spec["patches"] = first.into_iter().chain(own.into_iter().cloned()).chain(last).collect();
+    spec["patches"] = own.into_iter().zip(additions).enumerate().flat_map(with_parents).chain(last).collect();
     Ok(
         json!({"apiVersion": class["apiVersion"], "kind": class["kind"], "metadata": metadata(&class["metadata"], name), "spec": spec}),
     )
@@ -149,45 +153,47 @@ fn current_timeout(class: &Value, template: &Value, reference: &TemplateRef) -> 
     spans.fold(of_template, Span::max)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Presence {
-    Present,
-    Absent,
-    /// A conditional or external patch may create it. Creating it before them all is safe either way.
-    Depends,
-}
-
-fn presence(parent: &str, template: &Value, patches: &[&Value], reference: &TemplateRef) -> Result<Presence, Error> {
-    use Presence::*;
-    let mut state = if template.pointer(parent).is_some() { Present } else { Absent };
-    // Once a patch has wiped the parent, creating it beforehand no longer helps.
-    let mut wiped = None;
-    for patch in patches {
-        if patch.get("external").is_some() && state == Absent {
-            state = wiped.take().map_or(Ok(Depends), Err)?;
-        }
+/// Before which of the patches a parent must be created. Their count stands for after them all.
+fn creations(parent: &str, template: &Value, patches: &[&Value], reference: &TemplateRef) -> Result<Vec<usize>, Error> {
+    let mut is_present = template.pointer(parent).is_some();
+    let mut places = Vec::new();
+    for (place, patch) in patches.iter().enumerate() {
+        let is_external = patch.get("external").is_some();
+        let mut leaves_it = is_external.then_some(true);
+        let mut last_path = "";
+        let unknowable =
+            |path: &str| Error::Overwritten { patch: text(&patch["name"]).to_owned(), path: path.to_owned() };
         for operation in operations(patch, reference) {
             let path = text(&operation["path"]);
             let Some(below) = parent.strip_prefix(path).filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
                 continue;
             };
-            let unknowable = || Error::Overwritten { patch: text(&patch["name"]).to_owned(), path: path.to_owned() };
-            let leaves = match operation.get("value") {
-                _ if operation["op"] == "remove" => Absent,
-                _ if below.is_empty() => Present,
-                Some(value) => value.pointer(below).map_or(Absent, |_| Present),
-                None => return Err(unknowable()),
-            };
-            state = match (patch.get("enabledIf"), state, leaves) {
-                (None, ..) => leaves,
-                (_, before, after) if before == after => before,
-                (_, Absent | Depends, Present) if wiped.is_none() => Depends,
-                _ => return Err(unknowable()),
-            };
-            wiped = (leaves == Absent).then(unknowable).or(wiped);
+            last_path = path;
+            leaves_it = Some(match operation.get("value") {
+                _ if operation["op"] == "remove" => false,
+                _ if below.is_empty() => true,
+                Some(value) => value.pointer(below).is_some(),
+                None => return Err(unknowable(path)),
+            });
         }
+        let Some(leaves_it) = leaves_it else { continue };
+        match (is_external || patch.get("enabledIf").is_some(), is_present, leaves_it) {
+            // It may or may not create the parent. Creating it just before is safe either way.
+            (true, false, true) => places.push(place),
+            (true, true, false) => return Err(unknowable(last_path)),
+            _ => {}
+        }
+        is_present = leaves_it;
     }
-    Ok(state)
+    places.extend((!is_present).then_some(patches.len()));
+    Ok(places)
+}
+
+/// How long the class's health check lets a control plane Machine go without a node, if it has one that gives up.
+pub fn health_check_patience(class: &Value) -> Option<Span> {
+    let control_plane = &class["spec"]["controlPlane"];
+    let spec = control_plane.get("healthCheck").or(control_plane.get("machineHealthCheck"))?;
+    serde_json::from_value::<HealthCheck>(json!({"spec": spec})).ok()?.patience()
 }
 
 fn metadata(original: &Value, name: &str) -> Value {

@@ -97,7 +97,7 @@ impl Facts {
         order.signature.unless_taken(&control_plane.metadata)?;
         let doubts = self.doubts(order, control_plane, machine).into_iter().map(|doubt| {
             Cause::new(Reason::NoProof, format!("the first Machine may not be deleted: {doubt}"))
-                .advise("No approval replaces this proof. If you know that the cluster holds nothing, follow the steps by hand.")
+                .advise("No approval replaces this proof. The plan goes on by itself once the proof holds.")
         });
         let checks = self.health_checks.iter().filter(|it| {
             it.spec.cluster_name == self.cluster.name() && it.spec.selector.matches(&machine.metadata.labels)
@@ -246,7 +246,7 @@ impl Facts {
         let has_run = self.is_initialised() || self.endpoint == Endpoint::HasKubeadmConfig;
         let restores = !has_run && !self.is_replaced(&raise.machine) && control_plane.timeout() == raise.set;
         notes.raised_at = None;
-        // The webhooks refuse to unset the field, so one that was unset gets kubeadm's default.
+        // The webhooks refuse the empty section that unsetting may leave, so what was unset gets kubeadm's default.
         let patch = if restores { control_plane.timeout_patch(raise.old) } else { json!({}) };
         Some(Write::patch(control_plane, marker::cleared(patch)))
     }

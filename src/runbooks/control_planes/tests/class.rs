@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{V1beta1, V1beta2, VERSIONS, Version, timeout};
 use crate::{
     api::Span,
-    runbooks::control_planes::class::{Error, clone_with_timeout},
+    runbooks::control_planes::class::{Error, clone_with_timeout, health_check_patience},
     testing::yaml,
 };
 
@@ -92,6 +92,9 @@ fn a_clone_sets_the_timeout_and_changes_nothing_else() {
         (empty, "{path: /SECTION, value: {a: b}, if: true}"),
         (empty, "{path: /SECTION, value: {PART: {a: b}}, external: true}"),
         (section, "{path: /SECTION/PART, value: {a: b}, if: true}"),
+        (empty, "{path: /SECTION, value: {c: d}}, {path: /SECTION/PART, value: {a: b}, if: true}"),
+        (empty, "{path: /SECTION, value: {c: d}}, {path: /SECTION/PART, value: {a: b}, external: true}"),
+        (empty, "{path: /SECTION, value: {c: d}, if: true}, {path: /SECTION/PART, value: {a: b}, if: true}"),
         ("kubeadmConfigSpec: {SECTION: {PART: {a: b}}}", "{path: /SECTION, value: {c: d}}"),
     ] {
         for version in VERSIONS {
@@ -112,15 +115,12 @@ fn a_clone_sets_the_timeout_and_changes_nothing_else() {
 #[test]
 #[rustfmt::skip]
 fn a_class_whose_parents_cannot_be_foreseen_is_refused() {
-    let replaced = "{path: /SECTION, value: {a: b}}";
     for (kubeadm, patches) in [
-        ("kubeadmConfigSpec: {}", "{path: /SECTION}".to_owned()),
-        ("kubeadmConfigSpec: {SECTION: {PART: {a: b}}}", "{path: /SECTION, value: {}, if: true}".to_owned()),
-        ("kubeadmConfigSpec: {}", format!("{replaced}, {{path: /SECTION/PART, value: {{a: b}}, if: true}}")),
-        ("kubeadmConfigSpec: {}", format!("{replaced}, {{path: /SECTION/PART, value: {{a: b}}, external: true}}")),
+        ("kubeadmConfigSpec: {}", "{path: /SECTION}"),
+        ("kubeadmConfigSpec: {SECTION: {PART: {a: b}}}", "{path: /SECTION, value: {}, if: true}"),
     ] {
         for version in VERSIONS {
-            let refusal = Class::new(version, kubeadm, &patches).cloned(25).err();
+            let refusal = Class::new(version, kubeadm, patches).cloned(25).err();
             assert!(matches!(refusal, Some(Error::Overwritten { .. })), "{patches}: {refusal:?}");
         }
     }
@@ -146,6 +146,20 @@ fn a_template_of_another_kind_or_version_is_refused() {
     assert!(matches!(class.cloned(25).err(), Some(Error::TemplateVersion(_))));
     class.class["spec"]["controlPlane"]["ref"]["kind"] = "TalosControlPlaneTemplate".into();
     assert_eq!(class.cloned(25).err(), Some(Error::NotKubeadm));
+}
+
+#[test]
+fn the_patience_of_a_health_check_is_read_in_both_versions() {
+    for (control_plane, minutes) in [
+        ("{}", None),
+        ("{healthCheck: {}}", Some(10)),
+        ("{healthCheck: {checks: {nodeStartupTimeoutSeconds: 1200}}}", Some(20)),
+        ("{healthCheck: {checks: {nodeStartupTimeoutSeconds: 0}}}", None),
+        ("{machineHealthCheck: {nodeStartupTimeout: 2h0m0s}}", Some(120)),
+    ] {
+        let class = yaml(&format!("spec: {{controlPlane: {control_plane}}}"));
+        assert_eq!(health_check_patience(&class), minutes.map(Span::minutes), "{control_plane}");
+    }
 }
 
 #[test]
