@@ -42,6 +42,8 @@ static CREDENTIALS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"()eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
         r"(://)[^/\s@]+:[^/\s@]+@",
         r"((?:Bearer|Basic) )[\w.~+/=-]{16,}",
+        // ytt quotes the lines of a values file, whatever they hold.
+        r"(\b\d+ \| +(?:- )?[\w.-]+: +)[^\n]+",
         &format!(r#"(?i)((?:{})(?:=|\\?":\s*\\?"))[^\s&"\\]+"#, FIELDS.join("|")),
     ]
     .iter()
@@ -56,7 +58,7 @@ fn may_hold_credential(text: &str) -> bool {
         let tail = |word: &str| name.get(name.len().saturating_sub(word.len())..).unwrap_or_default();
         FIELDS.iter().any(|word| tail(word).eq_ignore_ascii_case(word.as_bytes()))
     };
-    ["-----", "eyJ", "Bearer ", "Basic "].iter().any(|hint| text.contains(hint))
+    ["-----", "eyJ", "Bearer ", "Basic ", " | "].iter().any(|hint| text.contains(hint))
         || (text.contains('@') && text.contains("://"))
         || text.split(['=', '"']).any(is_field)
 }
@@ -145,6 +147,7 @@ mod tests {
             ("Authorization: Bearer 0123456789abcdef0123", "Authorization: Bearer [redacted]"),
             (r#"{"password": "hunter2"}"#, r#"{"password": "[redacted]"}"#),
             ("-----BEGIN EC PRIVATE KEY-----\nMHcC\n-----END EC PRIVATE KEY----- x", "[redacted] x"),
+            ("values.yaml:\n 7 |   pin: 8374 9201\n = found", "values.yaml:\n 7 |   pin: [redacted]\n = found"),
             (r#"secret "pull" not found for a@sha256:0f"#, r#"secret "pull" not found for a@sha256:0f"#),
         ] {
             assert_eq!(redact(text), expected);

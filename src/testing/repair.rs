@@ -111,6 +111,14 @@ impl Repair {
         log.join(", ")
     }
 
+    /// The seconds that the present wait is known to need, on top of the timeout.
+    pub fn allowance(&self) -> i64 {
+        let Then::Wait(wait) = self.case().next(&self.order(), &mut self.journal.clone()).then else {
+            panic!("no wait")
+        };
+        wait.needs.as_secs()
+    }
+
     pub fn timed_out(&self) -> String {
         failed(&self.case().left_behind(&self.order(), &self.journal))
     }

@@ -141,8 +141,10 @@ impl Facts {
 
     pub(super) fn verdict(&self) -> Verdict {
         if self.troubled().next().is_none() {
-            // Entries are dropped while their packages cannot be read, so having none proves nothing.
-            return if self.bootstrap.addons().next().is_some() { Verdict::Healthy } else { Verdict::Undecided };
+            // Entries are dropped while their packages cannot be read, so a missing one proves nothing.
+            let is_in_doubt = |name| self.trail.as_ref().ok().is_none_or(|trail| trail.package(name).is_some());
+            let is_well = self.bootstrap.addons().next().is_some() && !self.bootstrap.unlisted().any(is_in_doubt);
+            return if is_well { Verdict::Healthy } else { Verdict::Undecided };
         }
         let mut causes: Vec<_> = match &self.trail {
             Err(error) => vec![self.cut_off(error)],

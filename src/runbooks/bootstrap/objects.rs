@@ -80,10 +80,19 @@ impl Bootstrap {
         })
     }
 
+    fn wanted(&self) -> impl Iterator<Item = &Package> {
+        let BootstrapSpec { kapp, cni, csi, cpi, additional_packages, .. } = &self.spec;
+        [kapp, cni, csi, cpi].into_iter().chain(additional_packages)
+    }
+
     /// The versioned names of its packages.
     pub fn packages(&self) -> Vec<&str> {
-        let BootstrapSpec { kapp, cni, csi, cpi, additional_packages, .. } = &self.spec;
-        [kapp, cni, csi, cpi].into_iter().chain(additional_packages).map(|package| package.ref_name.as_str()).collect()
+        self.wanted().map(|package| package.ref_name.as_str()).collect()
+    }
+
+    /// The add-ons that it asks for and has no condition on.
+    pub fn unlisted(&self) -> impl Iterator<Item = &str> {
+        self.wanted().map(Package::short).filter(|name| !name.is_empty() && self.addons().all(|it| it.name != *name))
     }
 }
 

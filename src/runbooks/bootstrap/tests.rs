@@ -86,6 +86,8 @@ fn a_failed_add_on_is_followed_to_its_cause() {
         (shows(&["Antrea-Reconciling"], ""), "in time OnDeleteStrategy"),
         (shows(&["Antrea-ReconcileSucceeded"], ""), "Healthy"),
         (shows(&[], ""), "Undecided"),
+        (shows(&["Kapp-Controller-ReconcileSucceeded"], ""), "Undecided"),
+        (shows(&["Kapp-Controller-ReconcileSucceeded"], "") + &reconciled("current"), "Healthy"),
     ] {
         assert_eq!(world(&edits).diagnosis(), expected, "{edits}");
     }

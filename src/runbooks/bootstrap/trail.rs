@@ -55,9 +55,13 @@ impl Trail {
         let mut trail = Self::default();
         let mut addons: Vec<_> =
             bootstrap.addons().map(|it| (it.name, Some(it.state), it.condition.message.to_string())).collect();
-        // An entry is dropped while its package cannot be read, and our pause may still be on it.
-        let marked = installs.iter().filter(|it| marker::is_marked(&it.metadata)).map(|it| it.spec.package_ref.short());
-        let names = under_repair.iter().map(String::as_str).chain(marked);
+        // An entry is dropped while its package cannot be read. It may still be failing, or bear our pause.
+        let is_open = |it: &&Install| {
+            let is_dropped = bootstrap.unlisted().any(|name| name == it.spec.package_ref.short());
+            marker::is_marked(&it.metadata) || (is_dropped && !it.has_succeeded())
+        };
+        let open = installs.iter().filter(is_open).map(|it| it.spec.package_ref.short());
+        let names = under_repair.iter().map(String::as_str).chain(open);
         let unlisted: BTreeSet<_> =
             names.filter(|name| addons.iter().all(|addon| addon.0 != *name)).map(str::to_owned).collect();
         addons.extend(unlisted.into_iter().map(|name| (name, None, String::new())));
@@ -80,7 +84,7 @@ impl Trail {
             let is_marked = install.as_ref().is_some_and(|install| marker::is_marked(&install.metadata));
             if state != Some(State::ReconcileSucceeded) || is_marked || under_repair.contains(&addon) {
                 let mut package = Package::read(reader, addon, site, install, message).await?;
-                package.find_workloads(reader, &remote, &sets).await?;
+                package.find_workloads(reader, &remote, &sets, inquiry.now).await?;
                 trail.packages.push(package);
             }
         }
@@ -96,7 +100,7 @@ impl Trail {
             if let Ok(Some(deployment)) = remote.get::<Deployment>(namespace, "kapp-controller").await {
                 let is_down = deployment.status.available_replicas == 0;
                 trail.kapp_controller =
-                    if is_down { Some(Workload::of_deployment(&remote, deployment).await?) } else { None };
+                    if is_down { Some(Workload::of_deployment(&remote, deployment, inquiry.now).await?) } else { None };
                 break;
             }
         }
@@ -167,7 +171,13 @@ impl Package {
         Ok(None)
     }
 
-    async fn find_workloads(&mut self, reader: &Reader, remote: &Reader, sets: &[DaemonSet]) -> Result<(), ReadError> {
+    async fn find_workloads(
+        &mut self,
+        reader: &Reader,
+        remote: &Reader,
+        sets: &[DaemonSet],
+        now: jiff::Timestamp,
+    ) -> Result<(), ReadError> {
         let mut deployments = Vec::new();
         let paths = |chosen: &dyn Fn(&Meta) -> bool| {
             sets.iter().map(|set| &set.metadata).filter(|it| chosen(it)).map(Meta::path).collect()
@@ -186,7 +196,7 @@ impl Package {
             self.is_guessed = true;
         }
         for deployment in deployments {
-            self.deployments.push(Workload::of_deployment(remote, deployment).await?);
+            self.deployments.push(Workload::of_deployment(remote, deployment, now).await?);
         }
         Ok(())
     }

@@ -111,8 +111,7 @@ impl Workload {
             return Some(clue(reason, format!("{} {}: {}", pod.status.phase, pod.status.reason, pod.status.message)));
         }
         if let Some(scheduled) = pod.status.conditions.get("PodScheduled").filter(|it| it.status == Truth::False) {
-            let reason =
-                messages::of_scheduler(&scheduled.message).map(|reason| self.checked_against_nodes(pod, reason));
+            let reason = self.why_unscheduled(pod, &scheduled.message);
             return Some(clue(
                 reason,
                 format!("{}: {}", scheduled.reason, messages::scheduler_verdict(&scheduled.message)),
@@ -147,22 +146,24 @@ impl Workload {
     }
 
     /// The scheduler's counts do not say which taints are on nodes that the pod selects.
-    fn checked_against_nodes(&self, pod: &Pod, reason: Reason) -> Reason {
-        let is_open = matches!(reason, Reason::UntoleratedTaint | Reason::NoMatchingNode);
-        if !is_open || self.all_nodes().next().is_none() || !pod.node().is_empty() {
-            return reason;
+    fn why_unscheduled(&self, pod: &Pod, message: &str) -> Option<Reason> {
+        let reason = messages::of_scheduler(message)?;
+        if !matches!(reason, Reason::UntoleratedTaint | Reason::NoMatchingNode) || !pod.node().is_empty() {
+            return Some(reason);
+        } else if self.all_nodes().next().is_none() {
+            return Some(reason).filter(|_| !messages::needs_the_nodes(message));
         }
         let taints: Vec<_> = self.nodes_selected_by(pod).map(|node| untolerated(node, &pod.spec.tolerations)).collect();
         let is_down = |taints: &Vec<&Taint>| taints.iter().any(|taint| taint.marks_an_outage());
         let is_control_plane = |taints: &Vec<&Taint>| taints.iter().any(|taint| is_routine(&taint.key));
-        match taints.as_slice() {
+        Some(match taints.as_slice() {
             [] => Reason::NoMatchingNode,
             nodes if nodes.iter().any(Vec::is_empty) => reason,
             nodes if nodes.iter().any(is_down) && nodes.iter().all(|it| is_down(it) || is_control_plane(it)) => {
                 Reason::NodeUnavailable
             }
             _ => Reason::UntoleratedTaint,
-        }
+        })
     }
 
     pub(super) fn container_clue<'a>(&self, pod: &'a Pod, status: &'a ContainerStatus) -> Option<Clue<'a>> {
@@ -193,9 +194,10 @@ impl Workload {
             };
         }
         let is_looping = waiting.is_some_and(|it| it.reason == "CrashLoopBackOff");
+        let keeps_restarting = status.restart_count > 1 && status.has_restarted_lately(self.read_at);
         let exit = match &status.state.terminated {
             Some(exit) => Some(exit).filter(|exit| exit.exit_code != 0),
-            None => status.last_state.terminated.as_ref().filter(|_| waiting.is_some() || status.restart_count > 1),
+            None => status.last_state.terminated.as_ref().filter(|_| waiting.is_some() || keeps_restarting),
         };
         let by_message = waiting.and_then(|it| messages::of_start(&it.message));
         match exit.filter(|_| {

@@ -52,7 +52,8 @@ fn without_names(message: &str) -> String {
 pub fn of_pull(message: &str) -> Option<Reason> {
     first_match(&without_names(message), &[
         // The node's own troubles, some of which end in "not found".
-        (Unknown, &["no space left", "executable file not found", "extraction snapshot", "parent snapshot"]),
+        (Unknown, &["no space left", "executable file not found", "extraction snapshot", "parent snapshot",
+            "content store", "dial unix"]),
         (ImageWrongPlatform, &["no match for platform", "no matching manifest for", "no image found in manifest list",
             "no image found in image index", "cannot be used on this platform", "does not match the specified platform"]),
         // The kubelet lists one error for each credential, and the one that got this far was accepted.
@@ -129,6 +130,11 @@ pub fn scheduler_verdict(message: &str) -> &str {
 /// Whether a taint's key is the one that every control plane node has.
 pub fn is_routine(key: &str) -> bool {
     ["/control-plane", "/master"].iter().any(|it| key.ends_with(it))
+}
+
+/// Newer schedulers name no taint, so beside nodes that do not match it may be only the control plane's.
+pub fn needs_the_nodes(message: &str) -> bool {
+    ["untolerated taint(s)", "node affinity"].iter().all(|phrase| scheduler_verdict(message).contains(phrase))
 }
 
 /// The scheduler's filters run in order, so the latest one that a node reached is the cause, whatever the counts.

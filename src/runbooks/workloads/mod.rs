@@ -118,10 +118,10 @@ async fn gather_blocked(reader: &Reader, inquiry: &Inquiry) -> Gathered {
     let Inquiry { namespace, name, .. } = inquiry;
     let workload = if inquiry.kind == DaemonSet::KIND {
         let Some(set) = reader.get(namespace, name).await? else { return Ok(None) };
-        Workload::of_daemon_set(reader, set).await?
+        Workload::of_daemon_set(reader, set, inquiry.now).await?
     } else {
         let Some(deployment) = reader.get(namespace, name).await? else { return Ok(None) };
-        Workload::of_deployment(reader, deployment).await?
+        Workload::of_deployment(reader, deployment, inquiry.now).await?
     };
     Ok(Some(Box::new(workload)))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -14,6 +14,9 @@ use crate::{
     cluster::{Conditions, Ignored, Kind, Labels, Object, Resource, Secret, Truth, resource, views},
     text::Message,
 };
+
+/// The kubelet forgets a container's crashes once it has run for this long.
+const STEADY: SignedDuration = SignedDuration::from_mins(10);
 
 pub type Pod = Object<PodSpec, PodStatus>;
 resource!(Pod, Kind::new("", &["v1"], "Pod", "pods"));
@@ -106,7 +109,7 @@ views! {
 
     pub struct Waiting { pub reason: String, pub message: Message }
 
-    struct Exit { reason: String, exit_code: i64, message: String }
+    struct Exit { reason: String, exit_code: i64, message: String, finished_at: Option<Timestamp> }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -123,18 +126,20 @@ pub struct Terminated {
     pub reason: String,
     pub exit_code: i64,
     pub message: Message,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    finished_at: Option<Timestamp>,
 }
 
 impl From<Exit> for Terminated {
     // Unless the runtime wrote it, the message is the program's own output, which may hold anything.
-    fn from(Exit { reason, exit_code, message }: Exit) -> Self {
+    fn from(Exit { reason, exit_code, message, finished_at }: Exit) -> Self {
         const WRONG_BINARY: &str = "exec format error";
         let message = match reason.as_str() {
             "StartError" | "ContainerCannotRun" => message,
             _ if message.contains(WRONG_BINARY) => WRONG_BINARY.to_owned(),
             _ => String::new(),
         };
-        Self { reason, exit_code, message: message.into() }
+        Self { reason, exit_code, message: message.into(), finished_at }
     }
 }
 
@@ -158,6 +163,10 @@ impl PodSpec {
             (number > 0).then(|| format!("{number}/{}", port.protocol.as_deref().unwrap_or("TCP")))
         };
         self.all_containers().flat_map(|container| &container.ports).filter_map(host_port).collect()
+    }
+
+    pub fn is_critical(&self) -> bool {
+        matches!(self.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")
     }
 
     pub fn references(&self) -> Vec<Reference> {
@@ -201,6 +210,13 @@ impl Pod {
         self.ready_since().is_some()
     }
 
+    /// Whether it may only be between two crashes. A reboot of its node, which leaves the reason Unknown, is no crash.
+    pub fn is_unsteady(&self, now: Timestamp) -> bool {
+        let has_crashed =
+            |it: &ContainerStatus| it.last_state.terminated.as_ref().is_some_and(|it| it.reason != "Unknown");
+        self.statuses().any(|it| it.state.running.is_some() && it.has_restarted_lately(now) && has_crashed(it))
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
     }
@@ -215,6 +231,11 @@ impl Pod {
 }
 
 impl ContainerStatus {
+    pub fn has_restarted_lately(&self, now: Timestamp) -> bool {
+        let exited = self.last_state.terminated.as_ref().and_then(|exit| exit.finished_at);
+        self.restart_count > 0 && exited.is_none_or(|exited| now.duration_since(exited) < STEADY)
+    }
+
     pub fn has_run(&self) -> bool {
         self.state.running.is_some() || self.state.terminated.is_some() || self.last_state.terminated.is_some()
     }

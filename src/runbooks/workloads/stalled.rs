@@ -21,7 +21,7 @@ impl Workload {
         }
         let (current, old): (Vec<&Pod>, Vec<&Pod>) = self.pods().partition(|pod| self.is_current(pod));
         let counters = &set.status;
-        let (outdated, all) = match &self.pods {
+        let (outdated, all) = match self.pods.as_ref().filter(|_| self.has_all_pods) {
             Some(pods) => (old.len(), pods.len()),
             None => (counters.outdated() as usize, counters.current_number_scheduled as usize),
         };
@@ -32,7 +32,7 @@ impl Workload {
                 && current.iter().all(|pod| pod.is_ready());
             return if is_well { Verdict::Healthy } else { Verdict::Undecided };
         }
-        if self.pods.is_some() && old.iter().all(|pod| pod.metadata.is_deleting()) {
+        if self.has_all_pods && old.iter().all(|pod| pod.metadata.is_deleting()) {
             return Verdict::Undecided;
         }
 

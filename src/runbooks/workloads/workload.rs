@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 
 use super::{
     objects::{DEPLOYMENT_REVISION, DaemonSet, Deployment, Event, Node, ReplicaSet, Revision, TEMPLATE_GENERATION},
@@ -16,6 +17,7 @@ use crate::{
     api::Selector,
     cluster::{Meta, Query, ReadError, Reader, Resource, Truth},
     runbooks::Case,
+    text::quote,
 };
 
 /// How many nodes' other pods are read, to say what is short there.
@@ -40,14 +42,17 @@ pub struct Workload {
     /// The hash of a DaemonSet's current revision.
     pub(super) revision: Option<String>,
     pub(super) pods: Option<Vec<Pod>>,
+    /// Files may hold some of its pods only.
+    pub(super) has_all_pods: bool,
     pub(super) nodes: Option<Rc<Nodes>>,
     pub(super) warnings: Rc<Warnings>,
     /// All pods on some of the nodes.
     pub(super) neighbours: BTreeMap<String, Rc<Vec<Pod>>>,
+    pub(super) read_at: Timestamp,
 }
 
 impl Workload {
-    pub async fn of_daemon_set(reader: &Reader, set: DaemonSet) -> Result<Self, ReadError> {
+    pub async fn of_daemon_set(reader: &Reader, set: DaemonSet, now: Timestamp) -> Result<Self, ReadError> {
         let meta = &set.metadata;
         let (revisions, (pods, nodes)) = tokio::try_join!(
             async {
@@ -63,10 +68,10 @@ impl Workload {
         // Files may hold other pods of the namespace and none of these.
         let pods =
             pods.filter(|pods| reader.is_complete() || !pods.is_empty() || set.status.current_number_scheduled == 0);
-        Self::with_clues(reader, Shape::DaemonSet(set), revision, pods, nodes).await
+        Self::with_clues(reader, Shape::DaemonSet(set), revision, pods, nodes, now).await
     }
 
-    pub async fn of_deployment(reader: &Reader, deployment: Deployment) -> Result<Self, ReadError> {
+    pub async fn of_deployment(reader: &Reader, deployment: Deployment, now: Timestamp) -> Result<Self, ReadError> {
         let (meta, selector) = (&deployment.metadata, &deployment.spec.selector);
         let (sets, (mut pods, nodes)) = tokio::try_join!(
             async { reader.optional("ReplicaSets", reader.list::<ReplicaSet>(within(meta, selector)).await) },
@@ -79,7 +84,7 @@ impl Workload {
         let number =
             |set: &ReplicaSet| set.metadata.annotation(DEPLOYMENT_REVISION).and_then(|it| it.parse::<u64>().ok());
         let current = sets.into_iter().max_by_key(|set| (number(set), set.metadata.creation_timestamp));
-        Self::with_clues(reader, Shape::Deployment(deployment, current.map(Box::new)), None, pods, nodes).await
+        Self::with_clues(reader, Shape::Deployment(deployment, current.map(Box::new)), None, pods, nodes, now).await
     }
 
     /// Adds Events and neighbours, when some pod is unwell or missing.
@@ -89,8 +94,19 @@ impl Workload {
         revision: Option<String>,
         pods: Option<Vec<Pod>>,
         nodes: Option<Rc<Nodes>>,
+        read_at: Timestamp,
     ) -> Result<Self, ReadError> {
-        let mut workload = Self { shape, revision, pods, nodes, warnings: Rc::default(), neighbours: BTreeMap::new() };
+        let counted = match &shape {
+            Shape::DaemonSet(set) => set.status.current_number_scheduled,
+            Shape::Deployment(deployment, _) => deployment.status.replicas,
+        };
+        let has_all_pods = pods.as_ref().is_some_and(|pods| reader.is_complete() || pods.len() >= counted as usize);
+        let (warnings, neighbours) = Default::default();
+        let mut workload = Self { shape, revision, pods, has_all_pods, nodes, warnings, neighbours, read_at };
+        if workload.pods.is_some() && !has_all_pods {
+            let command = format!("kubectl -n {} get pods -o yaml", quote(&workload.meta().namespace));
+            reader.note_unread(&format!("the other pods of {}", workload.target()), &ReadError::NotInFiles(command));
+        }
         if workload.lacks_pods() || workload.pods().any(|pod| !pod.is_ready() && !pod.metadata.is_deleting()) {
             workload.read_warnings(reader).await?;
         }

@@ -40,7 +40,9 @@ impl Roll {
         let tainted = turn.iter().flat_map(|(node, _)| self.workload.explain_taints(node, &tolerations));
         let can_pass_over =
             order.action == Action::ReplacePods && (!turn.is_empty() || cohort.in_flight().next().is_some());
-        tainted.chain(cohort.dead_nodes().filter(|_| !can_pass_over)).collect()
+        let is_critical = self.set.spec.template.spec.is_critical();
+        let pressed = turn.iter().filter(|_| !is_critical).filter_map(|(node, _)| under_pressure(node));
+        tainted.chain(pressed).chain(cohort.dead_nodes().filter(|_| !can_pass_over)).collect()
     }
 
     /// A dry run judges one pod, yet the growth of all of them must fit.
@@ -119,6 +121,15 @@ impl Roll {
             ),
         }
     }
+}
+
+/// A DaemonSet's pods tolerate these conditions, and the kubelet still admits only critical ones.
+fn under_pressure(node: &Node) -> Option<Cause> {
+    let pressure = ["DiskPressure", "PIDPressure"].into_iter().find(|it| node.status.conditions.is_true(it))?;
+    let cause =
+        Cause::new(Reason::InsufficientResources, format!("under {pressure}, the kubelet would reject the new pod"));
+    let cause = cause.at([node.name()]).seen(format!("Node {} has {pressure}=True", node.name()));
+    Some(cause.advise(format!("Relieve the node: {}", node.kubectl("describe"))))
 }
 
 /// A dry run fails on a quota that is merely full, although the old pod's share would be freed first.

@@ -100,12 +100,13 @@ impl<'a> Cohort<'a> {
             let pod = here.iter().copied().min_by_key(|pod| (pod.metadata.is_deleting(), workload.is_current(pod)));
             let was_down =
                 node.status.conditions.get("Ready").is_none_or(|ready| ready.last_transition_time < Some(began));
+            let has_soaked = |pod: &Pod| cohort.soaked_at(pod).is_some_and(|at| at <= now) && !pod.is_unsteady(now);
             let seat = match pod.map(|pod| (pod, workload.is_current(pod), pod.metadata.is_deleting())) {
                 // A node that went down after losing its pod may have gone down for that very reason.
                 Some((pod, false, is_leaving)) if !node.is_ready() && (!is_leaving || was_down) => Seat::Dead(pod),
                 None | Some((_, _, true)) => Seat::Empty,
                 Some((pod, false, _)) => Seat::Old(pod),
-                Some((pod, ..)) if node.is_ready() && cohort.soaked_at(pod).is_some_and(|at| at <= now) => Seat::Soaked,
+                Some((pod, ..)) if node.is_ready() && has_soaked(pod) => Seat::Soaked,
                 Some((pod, ..)) => Seat::Unproven(pod),
             };
             match (is_member.as_ref().map_or(pod.is_some(), |is_member| is_member(node)), seat) {
@@ -164,6 +165,15 @@ impl<'a> Cohort<'a> {
         })
     }
 
+    /// How much of their grace period the old pods have used since a time, or may yet use.
+    pub fn shutdown(&self, since: Timestamp, grace: SignedDuration) -> SignedDuration {
+        let used = |post: &Post| match post.seat {
+            Seat::Unproven(pod) => pod.metadata.creation_timestamp.map(|created| created.duration_since(since)),
+            _ => Some(grace),
+        };
+        self.in_flight().filter_map(used).max().unwrap_or_default().clamp(SignedDuration::ZERO, grace)
+    }
+
     /// When the next pod will have soaked.
     pub fn next_soaked(&self) -> Option<Timestamp> {
         self.unproven().filter_map(|pod| self.soaked_at(pod)).min()
@@ -176,16 +186,17 @@ impl<'a> Cohort<'a> {
     fn clue(&self, pod: &'a Pod) -> Option<Clue<'a>> {
         let clue = if pod.is_ready() { None } else { self.roll.workload.clue(pod) };
         // A version that crashes after a few seconds can look Ready each time that we look.
-        let restarted = pod.statuses().find(|status| status.restart_count > 0).map(|status| Clue {
-            reason: if status.last_state.terminated.as_ref().is_some_and(|it| it.reason == "OOMKilled") {
-                Reason::OutOfMemory
-            } else {
-                Reason::CrashLoop
-            },
-            pod,
-            container: &status.name,
-            seen: "restarted before it had been Ready for long enough".to_owned(),
-        });
+        let restarted =
+            pod.statuses().find(|status| status.has_restarted_lately(self.roll.workload.read_at)).map(|status| Clue {
+                reason: if status.last_state.terminated.as_ref().is_some_and(|it| it.reason == "OOMKilled") {
+                    Reason::OutOfMemory
+                } else {
+                    Reason::CrashLoop
+                },
+                pod,
+                container: &status.name,
+                seen: "has restarted lately".to_owned(),
+            });
         clue.into_iter().chain(restarted).min_by_key(|clue| clue.reason == Reason::Unknown)
     }
 
@@ -209,7 +220,10 @@ impl<'a> Cohort<'a> {
         let workload = &self.roll.workload;
         let tolerations = self.roll.set.spec.template.spec.daemon_tolerations();
         let empty = || self.posts.iter().filter(|post| post.seat == Seat::Empty);
-        let never_refilled = empty().flat_map(|post| workload.explain_taints(post.node, &tolerations));
+        // A node that an autoscaler drains is waited for until it is gone.
+        let never_refilled = empty()
+            .filter(|post| !post.node.is_retiring())
+            .flat_map(|post| workload.explain_taints(post.node, &tolerations));
         let refused =
             workload.refused().filter(|_| empty().next().is_some() && after(order.progress_at, SETTLING) <= order.now);
         Cause::grouped(workload.explain_all(&clues).into_iter().chain(never_refilled).chain(refused))

@@ -78,7 +78,7 @@ impl Roll {
         // Once the strategy is switched, the checks that come before it are not made again.
         let checks = repairs && set.spec.update_strategy.is_on_delete();
         let (workload, budgets, quotas, missing, probes, claim) = tokio::try_join!(
-            Workload::of_daemon_set(reader, set.clone()),
+            Workload::of_daemon_set(reader, set.clone(), inquiry.now),
             only_if(plans, async { reader.optional("PodDisruptionBudgets", reader.list(namespace()).await) }),
             only_if(checks, async { reader.optional("ResourceQuotas", reader.list(namespace()).await) }),
             only_if(checks, missing_references(reader, &set)),
@@ -296,8 +296,12 @@ impl Case for Roll {
         &self.set.metadata
     }
 
-    fn diagnose(&self, _: Timestamp) -> Verdict {
-        self.workload.stalled()
+    fn diagnose(&self, now: Timestamp) -> Verdict {
+        match self.workload.stalled() {
+            // A version that is Ready between its crashes must not close the record of its failure.
+            Verdict::Healthy if self.workload.pods().any(|pod| pod.is_unsteady(now)) => Verdict::Undecided,
+            verdict => verdict,
+        }
     }
 
     fn subject(&self) -> String {

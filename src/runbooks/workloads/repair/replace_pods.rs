@@ -78,10 +78,7 @@ impl Roll {
             nodes => format!("waiting for the new pod on {nodes} to be Ready for {}", crate::api::Span(soak)),
         };
         let grace = self.set.spec.template.whole["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(30);
-        // Only an old pod that is still shutting down is known to need its grace period.
-        let leaving = self.workload.pods().any(|pod| pod.metadata.is_deleting());
-        Then::wait(activity, message)
-            .needing(soak + seconds(if leaving { grace.clamp(0, 86_400) } else { 0 }))
-            .until(cohort.next_soaked())
+        let shutdown = cohort.shutdown(order.progress_at, seconds(grace.clamp(0, 86_400)));
+        Then::wait(activity, message).needing(soak + shutdown).until(cohort.next_soaked())
     }
 }

@@ -55,11 +55,20 @@ fn a_daemon_set_alone_in_the_files_is_judged_by_its_counters() {
 }
 
 #[test]
+fn files_with_some_of_the_pods_are_judged_by_the_counters_too() {
+    let counters = "DaemonSet/agent {status: {desiredNumberScheduled: 3, currentNumberScheduled: 3}}";
+    let world = on_delete(Problem::OnDeleteRolloutStalled).with("Pod/old-* null").with(&pod("new", 0, "09:00:00"));
+    assert!(world.with(counters).in_files().words().starts_with("2 of 3 pods run an old revision"));
+}
+
+#[test]
 #[rustfmt::skip]
 fn container_states_name_the_cause() {
     let looping = "state: {waiting: {reason: CrashLoopBackOff}}";
     let after = |exit: &str| format!("containerStatuses: [{{name: agent, {looping}, lastState: {{terminated: {{{exit}}}}}}}]");
     let sidecar = "{name: proxy, ready: true, restartCount: 4, state: {running: {}}, lastState: {terminated: {exitCode: 1}}}";
+    let unready_since = |exit: &str| format!("containerStatuses: [{{name: agent, restartCount: 2, state: {{running: {{}}}},
+        lastState: {{terminated: {{exitCode: 1, finishedAt: {exit}}}}}}}]");
     let unpulled = "{name: agent, state: {waiting: {reason: ErrImagePull, message: manifest unknown}}}";
     for (statuses, expected) in [
         (after("reason: Error, exitCode: 1"), "CrashLoop"),
@@ -73,6 +82,8 @@ fn container_states_name_the_cause() {
         // A container that is well is not to blame, whatever its past.
         (format!("containerStatuses: [{sidecar}, {unpulled}]"), "ImageNotFound"),
         (format!("containerStatuses: [{sidecar}, {{name: agent, state: {{running: {{}}}}}}]"), "in time Unknown"),
+        (unready_since("09:55:00"), "CrashLoop"),
+        (unready_since("09:00:00"), "in time Unknown"),
         ("phase: Failed, reason: OutOfcpu".to_owned(), "InsufficientResources"),
         ("phase: Failed, reason: Evicted".to_owned(), "in time Unknown"),
     ] {
@@ -137,6 +148,8 @@ fn the_nodes_settle_what_the_scheduler_leaves_open() {
         (unnamed, selecting("gpu") + control_plane, "NoMatchingNode"),
         (unnamed, format!("Node/* {down}"), "NodeUnavailable"),
         (unnamed, format!("{control_plane} Node/node-1 {down}"), "NodeUnavailable"),
+        (unnamed, "Node/* null".to_owned(), "UntoleratedTaint"),
+        ("1 node(s) had untolerated taint(s), 3 node(s) didn't match Pod's node affinity/selector.", "Node/* null".to_owned(), "in time Unknown"),
         (mixed, selecting("gpu") + control_plane, "NoMatchingNode"),
         (mixed, selecting("cp") + control_plane, "UntoleratedTaint"),
     ] {

@@ -2,7 +2,7 @@ mod diagnosis;
 mod messages;
 mod repair;
 
-use super::objects::{Budget, Quota};
+use super::objects::{Budget, PRIORITY_CLASSES, Quota};
 use crate::{
     api::Problem,
     cluster::Resource,
@@ -17,7 +17,7 @@ const TAINTED: &str = "{spec: {taints: [{key: dedicated, value: db, effect: NoSc
 
 /// Three nodes, each with an old pod.
 fn on_delete(problem: Problem) -> World {
-    World::new(problem, "DaemonSet/agent", &[Budget::KIND, Quota::KIND]).with(&stalled(3))
+    World::new(problem, "DaemonSet/agent", &[Budget::KIND, Quota::KIND, &PRIORITY_CLASSES]).with(&stalled(3))
 }
 
 /// A rolling update that has reached `new-0`, and has two old pods to go.

@@ -44,6 +44,19 @@ fn budget(allowed: u32) -> String {
     format!("PodDisruptionBudget/b {{{spec}, status: {{disruptionsAllowed: {allowed}}}}};")
 }
 
+fn under(pressure: &str) -> String {
+    format!(
+        "Node/node-2 {{status: {{conditions: [{{type: Ready, status: True}}, {{type: {pressure}, status: True}}]}}}};"
+    )
+}
+
+/// A new pod on `node-2` that has been Ready since its last exit.
+fn restarted(reason: &str, clock: &str) -> String {
+    let last = format!("lastState: {{terminated: {{reason: {reason}, exitCode: 1, finishedAt: {clock}}}}}");
+    let status = format!("containerStatuses: [{{name: agent, restartCount: 40, state: {{running: {{}}}}, {last}}}]");
+    format!("Pod/old-2 null; {} Pod/new-2 {{status: {{{status}}}}};", pod("new", 2, clock))
+}
+
 fn all_replaced() -> String {
     (0..3).fold("Pod/old-* null;".to_owned(), |edits, node| edits + &pod("new", node, "10:00:00"))
 }
@@ -63,6 +76,8 @@ fn neither_action_gives_up_a_pod_whose_successor_cannot_start() {
         (container("resources: {requests: {cpu: 3}}"), "Unsafe InsufficientResources"),
         (container("ports: [{hostPort: 80}]") + "Pod/other {spec: {nodeName: node-2, containers: [{ports: [{hostPort: 80}]}]}}", "Unsafe HostPortConflict"),
         (one_cpu + "ResourceQuota/q {status: {hard: {requests.cpu: 2}, used: {requests.cpu: 0}}}", "Unsafe QuotaExceeded"),
+        (under("DiskPressure"), "Unsafe InsufficientResources"),
+        (under("PIDPressure"), "Unsafe InsufficientResources"),
         (template("serviceAccountName: absent"), "Unsafe MissingReference"),
         (template("priorityClassName: absent"), "Unsafe MissingReference"),
         (template("volumes: [{configMap: {name: absent}}]"), "Unsafe MissingReference"),
@@ -87,6 +102,10 @@ fn what_only_looks_like_an_obstacle_holds_nothing() {
         (format!("{} Node/node-3 {TAINTED}", node(3)), ""),
         ("Node/node-2 {spec: {taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}}".to_owned(), ""),
         (container("resources: {requests: {cpu: 2}}") + full, ""),
+        (under("MemoryPressure"), ""),
+        (under("DiskPressure") + &template("priorityClassName: system-node-critical") + "PriorityClass/system-node-critical {}", ""),
+        (restarted("Error", "09:50:00"), ""),
+        (restarted("Unknown", "09:55:00"), ""),
         (template("volumes: [{configMap: {name: absent, optional: true}}]"), ""),
         (template("volumes: [{configMap: {name: c, items: [{key: a}]}}]") + "ConfigMap/c {data: {a: b}}", ""),
         (format!("{SET} {{metadata: {{labels: {{nvidia.com/ofed-driver: ''}}}}}}"), "rollout: {allowDeliberate: [ns/agent]}"),
@@ -112,6 +131,35 @@ fn nothing_goes_while_a_new_pod_fails_admission_refuses_or_facts_are_unread() {
             let mut repair = world("").failing(request, ReadError::Forbidden("no".into())).repair(action, "");
             assert_eq!([repair.plan(), repair.run()], ["MissingPermission"; 2], "{request}");
         }
+    }
+}
+
+#[test]
+fn a_version_that_is_ready_between_its_crashes_costs_no_pod_and_is_not_healthy() {
+    let crashing = restarted("OOMKilled", "09:58:00");
+    for action in BOTH {
+        let mut repair = world(&crashing).repair(action, "");
+        assert_eq!([repair.plan(), repair.run()], ["Unsafe OutOfMemory", "failed PodsFailed OutOfMemory"]);
+    }
+    let everywhere = world(&(crashing + "Pod/old-* null"));
+    assert_eq!([everywhere.diagnosis(), everywhere.at("10:08:00").diagnosis()], ["Undecided", "Healthy"]);
+}
+
+#[test]
+fn a_node_that_an_autoscaler_drains_is_waited_for() {
+    let mut repair = begun(ReplacePods, "", "rollout: {soak: 0s}");
+    let drained = "Pod/old-2 null; Node/node-2 {spec: {taints: [{key: karpenter.sh/disrupted, effect: NoSchedule}]}};";
+    assert_eq!(repair.after(&(pod("new", 0, "10:00:00") + drained)), "verifying");
+    assert_eq!(repair.after("Node/node-2 null"), "evict old-1, verifying");
+}
+
+#[test]
+fn the_grace_period_that_an_old_pod_used_is_not_taken_from_its_successor() {
+    let mut repair = begun(ReplacePods, &template("terminationGracePeriodSeconds: 900"), "");
+    assert_eq!(repair.allowance(), 30 + 900);
+    for (created, used) in [("10:00:02", 2), ("10:14:00", 840), ("10:20:00", 900)] {
+        repair.at(created).after(&pod("new", 0, created));
+        assert_eq!(repair.allowance(), 30 + used, "{created}");
     }
 }
 
