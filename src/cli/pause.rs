@@ -72,10 +72,10 @@ pub async fn pause(clusters: &Clusters, PauseArgs { policies, wait, timeout }: P
     loop {
         let records: Vec<Remediation> = list(&connection, &RECORDS).await?;
         let is_running = |record: &&Remediation| {
-            record
-                .status
-                .as_ref()
-                .is_some_and(|it| it.phase == Phase::Running && (policies.all || policies.names.contains(&it.policy)))
+            record.status.as_ref().is_some_and(|it| {
+                let awaits_undo = it.run.as_ref().is_some_and(|run| run.ending.is_some());
+                (it.phase == Phase::Running || awaits_undo) && (policies.all || policies.names.contains(&it.policy))
+            })
         };
         let running = some_of(records.iter().filter(is_running).map(ResourceExt::name_any));
         if running.is_empty() {

@@ -45,7 +45,7 @@ pub async fn approve(clusters: &Clusters, name: &str, yes: bool) -> Outcome {
     print(&render::record(&record))?;
     if status.reason != HoldReason::AwaitingApproval.to_string() {
         print(&format!(
-            "The plan is held as {}, and an approval does not lift that.\n",
+            "The plan is held as {}, and an approval does not lift that. Once approved, it runs when the hold clears.\n",
             crate::text::one_line(&status.reason)
         ))?;
     }

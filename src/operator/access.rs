@@ -73,6 +73,17 @@ impl Operator {
     }
 
     pub(super) async fn review(&self, need: Need) -> Result<Option<Lack>, ApiError> {
+        match self.find_lack(need).await {
+            // Anyone who is known may ask, so these credentials are no good at all.
+            Err(ApiError::Forbidden(why)) => {
+                let message = format!("{why}; renew the credentials in use, and restart unsnag");
+                Ok(Some(Lack { reason: "MissingPermission", message }))
+            }
+            answer => answer,
+        }
+    }
+
+    async fn find_lack(&self, need: Need) -> Result<Option<Lack>, ApiError> {
         let runbook = runbooks::of(need.0);
         let mut rights = (runbook.rights)(need.1);
         for watch in runbook.watches.iter().filter(|_| need.1.is_none()) {

@@ -49,14 +49,17 @@ pub async fn run(operator: &Rc<Operator>, tasks: &mut JoinSet<()>) {
         reviewed: Instant::now(),
         review_gap: FIRST_REVIEW,
     };
+    let mut backoff = Duration::ZERO;
     loop {
         chores.match_watches(tasks);
         if operator.warming_up.get() == 0 {
             operator.status.ready.store(true, Ordering::Relaxed);
         }
-        let next = chores.round().await.unwrap_or_else(|error| {
+        let round = chores.round().await;
+        backoff = if round.is_ok() { Duration::ZERO } else { (backoff * 2).clamp(FIRST_REVIEW, LAST_REVIEW) };
+        let next = round.unwrap_or_else(|error| {
             warn!(%error, "cannot keep policies and records up to date");
-            FIRST_REVIEW
+            backoff
         });
         tokio::time::sleep(SETTLE).await;
         tokio::select! {

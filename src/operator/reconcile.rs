@@ -273,8 +273,9 @@ impl Pass<'_> {
             let skipped_earlier = before.unchecked.iter().filter(|_| before.run.is_some());
             status.unchecked = skipped_earlier.chain(&unchecked).cloned().collect();
 
-            // The watch on policies may lag, and a pause must not.
-            if matches!(next, Move::Gated(_)) && !std::mem::replace(&mut policies_confirmed, true) {
+            // The watch on policies may lag, and a pause must not. It may also come during a slow dry run.
+            let disrupts = matches!(&next, Move::Gated(write) if !matches!(write.verb, Verb::DryRun(_)));
+            if disrupts && !std::mem::replace(&mut policies_confirmed, true) {
                 let fresh = self.read_policies().await?;
                 if !same_policies(&fresh, &self.policies) {
                     self.policies = fresh;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use testbed::{
-    Api, Bed, FULL_ACCESS, condition, find, items,
+    Api, Bed, FULL_ACCESS, Fault, Proxy, condition, find, items,
     jams::{Jam, daemon_set::DaemonSet, enforce, greenhouse},
     repository, text, until,
 };
@@ -80,4 +80,15 @@ fn with_namespaces_it_needs_rights_in_those_alone_and_a_late_crd_is_picked_up() 
         jam.assert_cured();
     }
     await_ready(&bed, &policy, "True");
+}
+
+#[test]
+fn target_credentials_that_expire_make_the_policy_unready() {
+    let bed = crate::bed();
+    let proxy = Proxy::start(&bed, |_, _| Fault::None);
+    let _operator = bed.operator(&["--target-kubeconfig", &proxy.kubeconfig]);
+    let policy = bed.policy("roll", rolling("RollingUpdate", json!({})));
+    await_ready(&bed, &policy, "True");
+    proxy.revoke();
+    assert!(await_ready(&bed, &policy, "False").contains("credentials were not accepted"));
 }

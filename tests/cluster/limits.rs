@@ -1,9 +1,11 @@
 //! The gate: budgets, pauses and windows.
 
+use std::process::Command;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use testbed::{
-    Bed, condition, items,
+    Bed, Fault, Proxy, Ran, condition, items,
     jams::{
         Jam,
         daemon_set::{DaemonSet, container, manifest},
@@ -104,6 +106,26 @@ fn a_pause_restores_on_delete_and_resume_carries_on() {
     bed.unsnag(&["resume", "roll"]).ok();
     assert_eq!(outcomes(&bed.await_record("agent", "Succeeded")), ["Succeeded"]);
     set.assert_cured();
+}
+
+#[test]
+fn a_pause_that_comes_during_the_checks_stops_the_first_write() {
+    let bed = bed();
+    let set = DaemonSet::healthy(&bed, "agent");
+    let mut pause = Command::new(crate::PROGRAM);
+    pause.args(["pause", "--all", "--kubeconfig", &bed.kubeconfig_of("admin")]);
+    // The record is saved just before the dry run, and the patch follows that in the same pass.
+    let proxy = Proxy::start(&bed, move |method, path| {
+        if method == "PUT" && path.contains("/remediations/") {
+            Ran::of(&mut pause).ok();
+        }
+        Fault::None
+    });
+    let _operator = bed.operator_with(&proxy.kubeconfig, &[]).ready();
+    bed.policy("roll", rolling("RollingUpdate", json!({"rollout": {"soak": "0s"}})));
+    set.change(container("v1", json!({"args": ["--new"]})));
+    assert_eq!(bed.await_record("agent", "Waiting/Suspended")["status"]["attempts"], Value::Null);
+    set.assert_left_clean();
 }
 
 #[test]

@@ -22,7 +22,14 @@ pub fn assess(situation: &Situation, status: &mut RecordStatus) -> Option<Move> 
             return Some(close(status, Phase::Resolved, "Recovered", "the target is healthy", now));
         }
         (_, None) => return Some(close(status, Phase::Dropped, "Ungoverned", "no policy governs it any more", now)),
-        (Verdict::Undecided, _) => return idle,
+        (Verdict::Undecided, _) => {
+            // How an attempt ended is worth more than this.
+            if status.attempts.is_empty() {
+                status.message =
+                    "the target has changed, and is neither stuck nor well yet; the causes are as last seen".to_owned();
+            }
+            return idle;
+        }
         (Verdict::Stuck(diagnosis), Some(governor)) => (diagnosis, governor),
     };
 

@@ -105,6 +105,8 @@ impl Driver<'_> {
                 if !has_changed {
                     self.begin_attempt(governor, order);
                 }
+                // What the checks before it needed is no longer allowed for, so the clock starts anew.
+                self.run.progress_at = now;
                 Some(Move::Gated(write))
             }
             Then::Tidy(write) => Some(Move::Ungated(write)),
@@ -154,7 +156,6 @@ impl Driver<'_> {
         };
         self.status.attempts.push(attempt);
         self.status.attempts.drain(..self.status.attempts.len().saturating_sub(ATTEMPTS_KEPT));
-        self.run.progress_at = order.now;
     }
 
     /// Steps only ever move forward, so a count that flaps is not progress.
@@ -204,6 +205,10 @@ impl Driver<'_> {
             Undo::Write(write) => Some(Move::Ungated(write)),
             Undo::Blocked(why) => {
                 self.status.message = format!("the repair has stopped, and its undo waits: {why}");
+                // A cluster that stays dead must count as a failure, and not keep its place for ever.
+                if let Some(Ending { message, .. }) = &self.run.ending {
+                    set_phase(self.status, Phase::Failed, "UndoBlocked", &format!("{message}; the undo waits: {why}"));
+                }
                 Some(self.situation.rest(Poll::Idle, None))
             }
         }

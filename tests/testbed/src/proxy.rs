@@ -1,6 +1,9 @@
 //! Stands between the operator and the real API server, and makes requests go wrong.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering},
+};
 
 use axum::{
     Router,
@@ -34,6 +37,7 @@ struct Shared {
     rule: Mutex<Rule>,
     ice: Mutex<Ice>,
     expiry: Notify,
+    is_revoked: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,8 +57,13 @@ pub struct Proxy {
 impl Proxy {
     pub fn start(bed: &Bed, rule: impl FnMut(&str, &str) -> Fault + Send + 'static) -> Self {
         let upstream = Api::new(bed.service_account().as_ref());
-        let shared =
-            Shared { upstream, rule: Mutex::new(Box::new(rule)), ice: Mutex::new(Ice::None), expiry: Notify::new() };
+        let shared = Shared {
+            upstream,
+            rule: Mutex::new(Box::new(rule)),
+            ice: Mutex::new(Ice::None),
+            expiry: Notify::new(),
+            is_revoked: AtomicBool::new(false),
+        };
         let shared = Arc::new(shared);
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).expect("a port");
         let url = format!("http://{}", listener.local_addr().expect("an address"));
@@ -72,6 +81,12 @@ impl Proxy {
         *self.shared.ice.lock().unwrap() = Ice::None;
     }
 
+    /// From now on, every request is Unauthorized.
+    pub fn revoke(&self) {
+        self.shared.is_revoked.store(true, Ordering::Relaxed);
+        self.expire_watches();
+    }
+
     /// Ends every watch with "too old resource version".
     pub fn expire_watches(&self) {
         self.shared.expiry.notify_waiters();
@@ -87,7 +102,9 @@ impl Drop for Proxy {
 impl Shared {
     /// `None` for a write that comes too late.
     fn fault_for(&self, method: &str, path: &str) -> Option<Fault> {
-        if method == "GET" || path.contains("selfsubject") || path.contains("dryRun") {
+        if self.is_revoked.load(Ordering::Relaxed) {
+            return Some(Fault::Refuse(401));
+        } else if method == "GET" || path.contains("selfsubject") || path.contains("dryRun") {
             return Some(Fault::None);
         }
         let mut ice = self.ice.lock().unwrap();

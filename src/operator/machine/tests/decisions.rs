@@ -195,6 +195,22 @@ fn the_timeout_runs_from_the_last_progress_on_top_of_what_the_step_needs() {
 }
 
 #[test]
+fn each_change_starts_the_timeout_anew() {
+    let mut bench = Bench::running().with(|it| it.now = time("10:10:00"));
+    assert_eq!(bench.on(Answer::Change), "gated change");
+    bench.now = time("10:20:00");
+    assert_eq!(bench.on(Answer::Wait(Activity::Verifying)), "Running RollingUpdate");
+}
+
+#[test]
+fn a_repair_that_cannot_be_undone_gives_up_its_place_and_is_undone_later() {
+    let mut bench = Bench::running().with(|it| (it.case.is_cut_off, it.now) = (true, time("11:00:00")));
+    assert_eq!([bench.on(Answer::Wait(Activity::Acting)), bench.on(Answer::Change)], ["Failed UndoBlocked"; 2]);
+    bench.case.is_cut_off = false;
+    assert_eq!(bench.after_undo(Answer::Change), "Failed TimedOut");
+}
+
+#[test]
 fn trouble_before_the_first_change_is_a_hold_and_costs_no_attempt() {
     for answer in [Answer::Fail, Answer::Wait(Activity::Checking)] {
         let mut bench = Bench::new(ENFORCE).with(|it| assert_eq!(it.on(Answer::Check), "gated check"));

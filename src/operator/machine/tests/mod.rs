@@ -50,6 +50,7 @@ struct Script {
     done: usize,
     /// Whether a change of ours is in force.
     is_changed: bool,
+    is_cut_off: bool,
 }
 
 fn write(name: &str) -> Write {
@@ -95,7 +96,11 @@ impl Case for Script {
     }
 
     fn undo(&self, _: &str, _: &mut Journal) -> Undo {
-        self.is_changed.then(|| write("undo")).into()
+        if self.is_cut_off {
+            Undo::Blocked("no answer".to_owned())
+        } else {
+            self.is_changed.then(|| write("undo")).into()
+        }
     }
 }
 
@@ -119,6 +124,7 @@ impl Bench {
             answer: Cell::new(None),
             done: 0,
             is_changed: false,
+            is_cut_off: false,
         };
         let (record, load, now) = (record("r", ""), Load::default(), time("10:00:00"));
         Self { record, case, policies: Vec::new(), load, lacks_a_right: false, now }.with(|it| it.under(fields))
