@@ -155,6 +155,7 @@ impl Reader {
         namespace: &str,
         name: &str,
     ) -> Result<Option<String>, ReadError> {
+        let namespace = if kind.scope == super::Scope::Cluster { "" } else { namespace };
         let request = format!("get {} {namespace}/{name}", kind.qualified());
         self.replay(&request)?;
         let reply = match &self.source {
