@@ -66,6 +66,10 @@ impl Driver<'_> {
         if let Some(hold) = activity.and_then(|activity| self.admit(governor, &order, activity, shut)) {
             return Some(self.hold(hold));
         }
+        // Such a step ends a wait, and with it the time that was allowed for that, as for a slow pull.
+        if journal != self.run.journal && matches!(step.then, Then::Change(_) | Then::Tidy(_)) {
+            self.run.progress_at = order.now;
+        }
         self.run.journal = journal;
         if self.status.phase == Phase::Running {
             self.show_progress(&step);
@@ -105,8 +109,6 @@ impl Driver<'_> {
                 if !has_changed {
                     self.begin_attempt(governor, order);
                 }
-                // What the checks before it needed is no longer allowed for, so the clock starts anew.
-                self.run.progress_at = now;
                 Some(Move::Gated(write))
             }
             Then::Tidy(write) => Some(Move::Ungated(write)),
@@ -156,6 +158,7 @@ impl Driver<'_> {
         };
         self.status.attempts.push(attempt);
         self.status.attempts.drain(..self.status.attempts.len().saturating_sub(ATTEMPTS_KEPT));
+        self.run.progress_at = order.now;
     }
 
     /// Steps only ever move forward, so a count that flaps is not progress.

@@ -195,11 +195,13 @@ fn the_timeout_runs_from_the_last_progress_on_top_of_what_the_step_needs() {
 }
 
 #[test]
-fn each_change_starts_the_timeout_anew() {
-    let mut bench = Bench::running().with(|it| it.now = time("10:10:00"));
-    assert_eq!(bench.on(Answer::Change), "gated change");
-    bench.now = time("10:20:00");
-    assert_eq!(bench.on(Answer::Wait(Activity::Verifying)), "Running RollingUpdate");
+fn a_write_with_news_starts_the_timeout_anew_and_a_repeated_one_does_not() {
+    for (noted, expected) in [(1, "Running RollingUpdate"), (0, "undo")] {
+        let mut bench = Bench::running().with(|it| (it.now, it.case.noted) = (time("10:10:00"), noted));
+        assert_eq!(bench.on(Answer::Tidy), "tidy");
+        bench.now = time("10:20:00");
+        assert_eq!(bench.on(Answer::Wait(Activity::Verifying)), expected);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod decisions;
 
-use std::{cell::Cell, rc::Rc};
+use std::{cell::Cell, collections::BTreeMap, rc::Rc};
 
 use serde_json::json;
 
@@ -48,6 +48,7 @@ struct Script {
     /// Given once. After that the runbook waits.
     answer: Cell<Option<Answer>>,
     done: usize,
+    noted: usize,
     /// Whether a change of ours is in force.
     is_changed: bool,
     is_cut_off: bool,
@@ -80,7 +81,8 @@ impl Case for Script {
         if self.misfits.contains(&order.action) { Err("no".to_owned()) } else { Ok(proposal) }
     }
 
-    fn next(&self, _: &Order, _: &mut Journal) -> Step {
+    fn next(&self, _: &Order, journal: &mut Journal) -> Step {
+        journal.edit(|notes: &mut BTreeMap<String, usize>| notes.insert("noted".to_owned(), self.noted));
         let then = match self.answer.take().unwrap_or(Answer::Wait(Activity::Checking)) {
             Answer::Check => Then::Check(write("check")),
             Answer::Change => Then::Change(write("change")),
@@ -123,6 +125,7 @@ impl Bench {
             is_unsafe: false,
             answer: Cell::new(None),
             done: 0,
+            noted: 0,
             is_changed: false,
             is_cut_off: false,
         };
