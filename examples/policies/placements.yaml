@@ -1,11 +1,12 @@
 # yaml-language-server: $schema=../../schemas/remediationpolicy.json
-# Needs access.placements=Repair. Add WidenRollout only where one member may be down during an update.
+# Needs access.placements=Repair. RetryWork helps only once the cause on the member is gone, so approve it then.
+# Add WidenRollout only where one member may be down during an update.
 apiVersion: unsnag.dev/v1alpha1
 kind: RemediationPolicy
 metadata:
   name: placements
 spec:
-  mode: Enforce
+  mode: Approve
   match:
     names: ["*"]
   rules:

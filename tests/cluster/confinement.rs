@@ -30,6 +30,7 @@ fn only_the_fields_that_actions_change_can_be_changed() {
     let cluster = cluster_api::Cluster::timed_out(&bed, "edge", Version::V1beta2);
     let binding = "/apis/placement.kubernetes-fleet.io/v1beta1/clusterresourcebindings/shop-member-b".to_owned();
     let own = Api::new(bed.service_account().as_ref());
+    let applying = |strategy: Value| json!({"spec": {"strategy": {"applyStrategy": strategy}}});
     for (path, patch) in [
         (&addon.set.path, json!({"spec": {"template": {"spec": container("v9", json!({}))}}})),
         (&addon.set.path, json!({"metadata": {"finalizers": ["example.com/hold"]}})),
@@ -39,12 +40,18 @@ fn only_the_fields_that_actions_change_can_be_changed() {
         (&green.secret, json!({"data": {KEY: "eA=="}})),
         (&format!("{}/status", green.path), json!({"status": {"kubernetesVersion": "v9"}})),
         (&placement.path, json!({"spec": {"policy": {"numberOfClusters": 0}}})),
+        (&placement.path, applying(json!({"type": "ReportDiff"}))),
+        (&placement.path, applying(json!({"allowCoOwnership": true}))),
         (&binding, json!({"spec": {"state": "Unscheduled"}})),
         (&binding, json!({"spec": {"applyStrategy": {"serverSideApplyConfig": {"force": true}}}})),
         (&cluster.control_plane, json!({"spec": {"kubeadmConfigSpec": {"preKubeadmCommands": ["id"]}}})),
     ] {
         assert_confined(own.attempt("PATCH", path, &patch), &patch);
     }
+
+    // Fleet's webhook adds these defaults to any patch of a placement that lacks them.
+    own.attempt("PATCH", &placement.path, &applying(json!({"type": "ClientSideApply", "whenToApply": "Always"})))
+        .unwrap();
 
     let with_node = path_of(&cluster.objects.machine("addon-0", true));
     for path in [with_node, path_of(&addon.set.pods()[0])] {

@@ -1,5 +1,5 @@
 # The fields that the ServiceAccount may change, as a tree with `true` at each. The annotation unsnag.dev/undo
-# is allowed on all. `defaults` are values that the API server itself fills in when a patch creates their parent.
+# is allowed on all. `defaults` are values that the API server or the kind's own webhook adds to our patch.
 daemonsets:
   group: apps
   resources: [daemonsets]
@@ -37,8 +37,8 @@ works:
 placements:
   group: placement.kubernetes-fleet.io
   resources: [clusterresourceplacements]
-  fields: {spec: {strategy: {rollingUpdate: true}}}
-  defaults: [RollingUpdate]
+  fields: {spec: {strategy: {rollingUpdate: true, applyStrategy: {}}}}
+  defaults: [RollingUpdate, ClientSideApply, PartialComparison, Always]
 control-planes:
   group: controlplane.cluster.x-k8s.io
   resources: [kubeadmcontrolplanes]

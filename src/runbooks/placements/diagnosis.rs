@@ -17,6 +17,9 @@ use crate::{
 /// Beside a definite fault, a member that merely waits is worth naming only after this long.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
+/// In every update, a member's Works are done a moment before the hub says so.
+const CATCHING_UP: SignedDuration = SignedDuration::from_secs(30);
+
 /// Where one member stands.
 #[derive(Debug, PartialEq)]
 pub enum Standing {
@@ -55,7 +58,8 @@ impl Facts {
                     continue;
                 }
                 Standing::Failing(causes) => definite.extend(causes),
-                Standing::Stale(cause) => stale.push(cause),
+                Standing::Stale(cause) if self.is_at_rest(member, now) => stale.push(cause),
+                Standing::Stale(cause) => waiting.push(cause),
                 Standing::Waiting(causes) => waiting.extend(causes),
             }
             blockers.push(&member.cluster_name);
@@ -91,6 +95,16 @@ impl Facts {
         let created =
             self.latest.iter().map(|it| &it.metadata).chain([&self.placement.metadata]).map(|it| it.creation_timestamp);
         conditions.map(|condition| condition.last_transition_time).chain(created).flatten().max().unwrap_or_default()
+    }
+
+    /// Whether the hub has had the time to pass on the latest news about a member.
+    pub(super) fn is_at_rest(&self, member: &MemberStatus, now: Timestamp) -> bool {
+        let conditions =
+            self.works(&member.cluster_name).flat_map(|work| &work.status.conditions.0).chain(&member.conditions.0);
+        let times = conditions
+            .map(|it| it.last_transition_time)
+            .chain(self.latest.iter().map(|it| it.metadata.creation_timestamp));
+        times.flatten().all(|time| now.duration_since(time) >= CATCHING_UP)
     }
 
     pub(super) fn standing(&self, member: &MemberStatus, now: Timestamp) -> Standing {

@@ -81,7 +81,7 @@ fn words(reason: Reason) -> (&'static str, &'static str) {
     match reason {
         ManifestOverQuota => (
             "a quota on the member refuses a manifest",
-            "Raise the quota on the member. Its agent may then wait up to 15 minutes, which RetryWork cuts short.",
+            "Raise the quota on the member. Its agent may then wait up to 15 minutes, which a RetryWork after that cuts short.",
         ),
         ManifestForbidden => (
             "the member forbids a manifest",

@@ -37,6 +37,9 @@ struct Nudge {
     name: String,
     /// The object's generation before the nudge.
     generation: i64,
+    /// Its manifests were applied already, so the member's next word on their availability is its answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    was_applied: bool,
 }
 
 /// The marker's values.
@@ -100,6 +103,7 @@ impl Facts {
                 member: member.cluster_name.clone(),
                 name: meta.name.clone(),
                 generation: meta.generation,
+                was_applied: self.placement.first_open(member).is_some_and(|(stage, _)| stage == Stage::Available),
             };
             metas.into_iter().map(nudge).collect::<Vec<_>>()
         };
@@ -110,10 +114,11 @@ impl Facts {
     /// one is never touched.
     fn works_to_retry(&self, member: &MemberStatus, order: &Order) -> Vec<&Work> {
         let name = &member.cluster_name;
-        let is_failing = self
-            .placement
-            .first_open(member)
-            .is_some_and(|(stage, it)| stage >= Stage::Applied && it.status == Truth::False);
+        let is_failing = match self.placement.first_open(member).filter(|(_, it)| it.status == Truth::False) {
+            // Every update makes a workload unavailable for a while.
+            Some((Stage::Available, _)) => self.is_at_rest(member, order.now),
+            open => open.is_some_and(|(stage, _)| stage >= Stage::Applied),
+        };
         let needs_a_person = |it| matches!(reason_of(it), Reason::ManifestDrifted | Reason::ManifestOwnedByOthers);
         let fits = is_failing
             && !self.placement.is_excused(member)
@@ -127,7 +132,7 @@ impl Facts {
     fn binding_to_resync(&self, member: &MemberStatus, order: &Order) -> Option<&Binding> {
         let name = &member.cluster_name;
         let fits = match (self.standing(member, order.now), self.placement.first_open(member)) {
-            (Standing::Stale(_), _) | (Standing::Waiting(_), None) => true,
+            (Standing::Stale(_), _) | (Standing::Waiting(_), None) => self.is_at_rest(member, order.now),
             (Standing::Failing(_), Some((Stage::Overridden, condition))) => {
                 between(&condition.message, "label key ", " ")
                     .is_none_or(|key| self.members.get(name).is_some_and(|it| it.metadata.label(key).is_some()))
@@ -195,7 +200,10 @@ impl Facts {
             Then::Failed(
                 Failure::new(
                     "StillFailing",
-                    format!("Fleet tried again on {}, and the cause is still there", members(&pending)),
+                    format!(
+                        "Fleet tried again on {}, and the cause is still there; remove it, and run `unsnag retry`",
+                        members(&pending)
+                    ),
                 )
                 .harmless(),
             )
@@ -221,7 +229,7 @@ impl Facts {
             Action::RetryWork => self.works(&nudge.member).any(|work| {
                 work.name() == nudge.name
                     && work.metadata.generation > nudge.generation
-                    && work.failure(&["Applied"]).is_some()
+                    && work.failure(if nudge.was_applied { &RESULTS } else { &["Applied"] }).is_some()
             }),
             _ => self
                 .binding(&nudge.member)

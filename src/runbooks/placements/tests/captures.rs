@@ -1,7 +1,10 @@
 //! What real hub and member agents wrote.
 
 use super::*;
-use crate::api::Action::{ResyncBinding, RetryWork, WidenRollout};
+use crate::{
+    api::Action::{ResyncBinding, RetryWork, WidenRollout},
+    runbooks::{after, seconds},
+};
 
 macro_rules! capture {
     ($name:literal) => {
@@ -20,7 +23,8 @@ fn each_capture_gets_its_cause_and_only_the_action_that_suits_it() {
     ] {
         let target = format!("ClusterResourcePlacement/{name}");
         let mut world = World::new(Problem::PlacementStuck, &target, &[]).with_list(capture);
-        world.now = capture.split(' ').nth(2).unwrap().parse().unwrap();
+        // Some were taken in the first moments of their jam.
+        world.now = after(capture.split(' ').nth(2).unwrap().parse().unwrap(), seconds(30));
         assert_eq!(world.diagnosis(), causes);
         let fits = |action: &_| world.clone().repair(*action, "").plan() == "fits";
         let fitting: Vec<_> = Problem::PlacementStuck.actions().iter().copied().filter(fits).collect();

@@ -1,7 +1,8 @@
 use super::*;
 use crate::{
     api::Action::{ResyncBinding, RetryWork, WidenRollout},
-    testing::Repair,
+    runbooks::{Certainty, Verdict},
+    testing::{Repair, time},
 };
 
 const BINDING: &str = "ClusterResourceBinding/a";
@@ -30,6 +31,7 @@ fn a_work_is_not_retried_where_that_cannot_help_or_could_harm() {
     for (situation, world) in [
         ("healthy", hub(&[member("a", "")])),
         ("the Work is done", stale()),
+        ("a workload is starting", hub(&[member("a", "type: Available")]).at("09:00:29")),
         ("drift", hub(&[refusing("a", "FoundDrifts", "")])),
         ("another owner", hub(&[refusing("a", "NotTakenOver", "")])),
         ("a dead member", over_quota().with(&format!("MemberCluster/a {DEAD}"))),
@@ -64,6 +66,28 @@ fn a_work_is_retried_once_and_the_member_s_answer_decides() {
 }
 
 #[test]
+fn a_resource_that_is_still_unavailable_fails_the_retry_unless_it_was_only_now_applied() {
+    for (world, expected) in
+        [(hub(&[member("a", "type: Available")]), "undone StillFailing"), (over_quota(), "verifying")]
+    {
+        let mut repair = world.repair(RetryWork, "");
+        assert_eq!(repair.run(), "patch Work, verifying");
+        assert_eq!(repair.after(&reports("Work/a", 2, "type: Available")), expected);
+    }
+}
+
+#[test]
+fn a_hub_that_is_catching_up_is_only_waiting() {
+    let certainty =
+        |clock| if let Verdict::Stuck(it) = stale().at(clock).verdict() { Some(it.certainty) } else { None };
+    let since = time("09:00:00");
+    assert_eq!(
+        ["09:00:29", "09:00:30"].map(certainty),
+        [Certainty::Waiting(since), Certainty::UnlessProgressing(since)].map(Some)
+    );
+}
+
+#[test]
 fn a_nudge_is_taken_back_unless_the_hub_has_done_so() {
     let spelt = |config| format!("Work/a {{spec: {{applyStrategy: {{serverSideApplyConfig: {config}}}}}}};");
     let config = |world: &World| world.get("Work/a")["spec"]["applyStrategy"]["serverSideApplyConfig"].clone();
@@ -89,6 +113,8 @@ fn a_binding_is_resynced_only_when_the_hub_has_missed_something() {
         ("the override's label has come", unlabelled().with("MemberCluster/a {metadata: {labels: {region: eu}}}"), true),
         ("the label is still missing", unlabelled(), false),
         ("healthy", hub(&[member("a", "")]), false),
+        ("the Work has only just finished", stale().at("09:00:29"), false),
+        ("the update has only just come", hub(&[member("a", "")]).with(&behind).with("ClusterResourceSnapshot/app-1 {metadata: {creationTimestamp: 09:59:50}}"), false),
         ("the member itself fails", over_quota(), false),
         ("held by the strategy", deadlocked(), false),
         ("under a staged run", stale().with(&format!("{PLACEMENT} {EXTERNAL}")), false),
