@@ -109,12 +109,12 @@ fn a_pause_restores_on_delete_and_resume_carries_on() {
 }
 
 #[test]
-fn a_pause_that_comes_during_the_checks_stops_the_first_write() {
+fn a_pause_at_the_last_moment_stops_the_first_write() {
     let bed = bed();
     let set = DaemonSet::healthy(&bed, "agent");
     let mut pause = Command::new(crate::PROGRAM);
     pause.args(["pause", "--all", "--kubeconfig", &bed.kubeconfig_of("admin")]);
-    // The record is saved just before the dry run, and the patch follows that in the same pass.
+    // The record is saved after the checks, and the patch follows in the same pass.
     let proxy = Proxy::start(&bed, move |method, path| {
         if method == "PUT" && path.contains("/remediations/") {
             Ran::of(&mut pause).ok();

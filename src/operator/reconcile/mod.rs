@@ -1,30 +1,29 @@
 //! One pass over one key: read, decide, save the record, send the write, and again until there is only waiting left.
 
+mod act;
+
 use std::rc::Rc;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
-use tracing::{debug, info};
 
 use super::{
-    Key, Operator, POLICIES, access,
+    Key, Operator, access,
     ledger::Origin,
-    machine::{self, Move, Situation},
+    machine,
     queue::{Poll, Rest},
-    watches::same_policies,
 };
 use crate::{
-    api::{HoldReason, Journal, Mode, Phase, RecordStatus, Refusal, Remediation, RemediationPolicy},
-    cluster::{ApiError, Meta, Namespace, Query, ReadError, Reader, Scope, Site, Verb, Write, decode},
+    api::{HoldReason, Journal, Mode, Phase, RecordStatus, Remediation, RemediationPolicy},
+    cluster::{ApiError, Meta, Namespace, ReadError, Reader, Scope, Write},
     gate::{self, Candidate, Governor},
     runbooks::{self, Case, Certainty, Depth, Inquiry, Undo, Verdict, after, seconds},
 };
+use act::failed;
 
 /// Gives other keys a turn, and slows down a write that keeps conflicting.
 const ROUNDS: usize = 8;
 /// However short `for` is, a rollout that merely waits gets this long before it is called stuck.
 const LEAST_WAITING: jiff::SignedDuration = seconds(30);
-const RETRY_AFTER_REFUSAL: jiff::SignedDuration = seconds(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -251,118 +250,6 @@ impl Pass<'_> {
         Err(error.into())
     }
 
-    /// Takes steps for as long as the facts in hand stay true, which is until something other than a dry run is sent.
-    async fn act(&mut self, mut record: Remediation, facts: &mut Facts, governor: Option<&Governor<'_>>) -> Round {
-        let operator = self.operator;
-        let unchecked: Vec<_> =
-            facts.reader.take_unread().into_iter().map(|it| format!("{}: {}", it.what, it.why)).collect();
-        let mut policies_confirmed = false;
-        loop {
-            let now = Timestamp::now();
-            let before = record.status.clone().unwrap_or_default();
-            let load = governor.map(|it| operator.ledger.borrow().load(&record.name_any(), &it.name, now));
-            let (mut status, next) = machine::decide(&Situation {
-                record: &record,
-                case: facts.case.as_ref(),
-                governor,
-                load: load.unwrap_or_default(),
-                lacks: &|action| Some(operator.access.borrow().lack((self.key.problem, Some(action)))?.message.clone()),
-                install: &operator.identity,
-                now,
-            });
-            let skipped_earlier = before.unchecked.iter().filter(|_| before.run.is_some());
-            status.unchecked = skipped_earlier.chain(&unchecked).cloned().collect();
-
-            // The watch on policies may lag, and a pause must not. It may also come during a slow dry run.
-            let disrupts = matches!(&next, Move::Gated(write) if !matches!(write.verb, Verb::DryRun(_)));
-            if disrupts && !std::mem::replace(&mut policies_confirmed, true) {
-                let fresh = self.read_policies().await?;
-                if !same_policies(&fresh, &self.policies) {
-                    self.policies = fresh;
-                    return Ok(None);
-                }
-                // Another repair may have taken the last place meanwhile.
-                continue;
-            }
-            self.save(&mut record, status).await?;
-            let write = match &next {
-                Move::Rest(rest) => return Ok(Some(*rest)),
-                Move::Gated(write) | Move::Ungated(write) => write,
-            };
-            match (self.send(&facts.reader, write).await, &write.verb) {
-                (reply @ (Ok(()) | Err(ApiError::Refused(_))), Verb::DryRun(_)) => facts.case.heard(reply),
-                (Ok(()), _) => return Ok(None),
-                (Err(error), _) if matches!(next, Move::Ungated(_)) || matches!(error, ApiError::Unavailable(_)) => {
-                    return failed(write, error);
-                }
-                (Err(error), _) => return self.take_back(record, before, write, error).await,
-            }
-        }
-    }
-
-    /// A write that surely did not happen must not stand in the record as a step that was taken.
-    async fn take_back(
-        &mut self,
-        mut record: Remediation,
-        before: RecordStatus,
-        write: &Write,
-        error: ApiError,
-    ) -> Round {
-        let mut status = record.status.clone().unwrap_or_default();
-        let need = (self.key.problem, status.plan.as_ref().map(|plan| plan.action));
-        let refusal = match &error {
-            ApiError::Forbidden(why) if write.site == Site::Target => {
-                self.operator.doubt_access();
-                Some((HoldReason::MissingPermission, format!("{why}: {}", access::cure(need))))
-            }
-            ApiError::Forbidden(why) => {
-                Some((HoldReason::MissingPermission, format!("in the workload cluster, {why}")))
-            }
-            ApiError::Refused(why) => Some((HoldReason::Unsafe, format!("the request to {write} was refused: {why}"))),
-            ApiError::Throttled(why)
-                if matches!(write.verb, Verb::Evict { .. }) && why.contains("disruption budget") =>
-            {
-                Some((HoldReason::Unsafe, format!("the request to {write} was refused: {why}")))
-            }
-            _ => None,
-        };
-        let is_refused = refusal.is_some();
-        status.attempts = before.attempts;
-        if let Some(run) = &mut status.run {
-            run.journal = before.run.map(|run| run.journal).unwrap_or_default();
-            let retry_at = after(Timestamp::now(), RETRY_AFTER_REFUSAL);
-            run.refusal = refusal.map(|(reason, message)| Refusal { reason, message, retry_at });
-        }
-        self.save(&mut record, status).await?;
-        if is_refused { Ok(None) } else { failed(write, error) }
-    }
-
-    async fn read_policies(&self) -> Result<Vec<Rc<RemediationPolicy>>, ApiError> {
-        let mut policies = Vec::<Rc<RemediationPolicy>>::new();
-        self.operator
-            .settings
-            .home
-            .list(&POLICIES, &Query::all(), &mut |json| policies.extend(decode(json).map(Rc::new)))
-            .await?;
-        policies.sort_by_key(|policy| policy.name_any());
-        Ok(policies)
-    }
-
-    async fn send(&mut self, reader: &Reader, write: &Write) -> Result<(), ApiError> {
-        let connection = match write.site {
-            Site::Target => Some(self.operator.settings.target.clone()),
-            Site::Workload => reader.workload_connection(),
-        };
-        let connection =
-            connection.ok_or_else(|| ApiError::Unavailable("no workload cluster is connected".to_owned()))?;
-        self.operator.door.send(&connection, write).await?;
-        if !matches!(write.verb, Verb::DryRun(_)) {
-            self.changed = true;
-            info!(%write, "sent");
-        }
-        Ok(())
-    }
-
     async fn save(&mut self, record: &mut Remediation, status: RecordStatus) -> Result<(), ApiError> {
         let is_closing = status.closed_at.is_some() && status.phase != Phase::Dropped;
         self.changed |= self.operator.save(record, status, &mut self.events).await?;
@@ -377,16 +264,5 @@ impl Pass<'_> {
         machine::close(&mut status, phase, reason, message, Timestamp::now());
         self.save(record, status).await?;
         Ok(None)
-    }
-}
-
-/// A conflict means read and decide again.
-fn failed(write: &Write, error: ApiError) -> Round {
-    match error {
-        ApiError::Conflict(_) | ApiError::NotFound(_) => {
-            debug!(%write, %error, "the object has changed");
-            Ok(None)
-        }
-        error => Err(Error::Write(write.to_string(), error)),
     }
 }
