@@ -56,7 +56,8 @@ fn from_a_default_install_through_an_upgrade_to_an_uninstall() {
     drop(operator);
     bed.helm(&["uninstall", "unsnag", "-n", "unsnag"]).ok();
     let kinds = "clusterroles,clusterrolebindings,roles,validatingadmissionpolicies,validatingadmissionpolicybindings,leases,deployments";
-    assert_eq!(bed.kubectl(&["get", kinds, "-A", "-l", "app.kubernetes.io/name=unsnag", "-o", "name"]).ok(), "");
+    let names = "-o=jsonpath={.items[*].metadata.name}";
+    assert_eq!(bed.kubectl(&["get", kinds, "-A", "-l", "app.kubernetes.io/name=unsnag", names]).ok(), "");
     assert_eq!((bed.records().len(), bed.api.get(&policy).is_null()), (1, false));
 }
 
