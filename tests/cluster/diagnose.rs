@@ -44,7 +44,10 @@ fn a_live_cluster_its_dump_and_kubectls_files_give_the_same_causes() {
     let diagnose = |args: &[&str]| bed.unsnag(&[&["diagnose", "-o", "json"], args].concat());
     find("every cause", || (summary(&diagnose(&["-n", namespace]).json()["findings"]) == expected).then_some(()));
 
-    assert!(findings(&bed).to_string().contains("node-0 is 1 cpu short"));
+    // The chart's own pod takes room on whichever node the scheduler gave it.
+    let found = findings(&bed);
+    let is_short = |node: &&str| found.to_string().contains(&format!("{node} is 1 cpu short"));
+    assert!(["node-0", "node-1"].iter().any(is_short), "{found:#}");
     assert!(!bed.unsnag(&["collect", "-A"]).ok().contains(PASSWORD));
     let screen = bed.unsnag(&["diagnose", "-n", namespace, "deploy/web"]);
     assert!(screen.code == 1 && screen.out.lines().count() < 24 && !screen.out.contains('\u{1b}'), "{screen:?}");
