@@ -174,16 +174,18 @@ fn parse_yaml(text: &str) -> Result<Option<Document>, (usize, String)> {
 /// Splits at `---`, so that one bad document does not take the later ones with it.
 fn parts(text: &str) -> Vec<(usize, &str)> {
     let (mut parts, mut start, mut start_line, mut offset) = (Vec::new(), 0, 1, 0);
-    let mut has_directive = false;
-    for (index, line) in text.split_inclusive('\n').enumerate() {
+    let (mut line_number, mut has_directive) = (1, false);
+    for line in text.split_inclusive(['\n', '\r']) {
         has_directive |= line.starts_with("%YAML");
         let is_marker =
             line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
         if is_marker && !std::mem::take(&mut has_directive) {
             parts.push((start_line, &text[start..offset]));
-            (start, start_line) = (offset, index + 1);
+            (start, start_line) = (offset, line_number);
         }
         offset += line.len();
+        // YAML ends a line at CR or at LF, and CRLF is one ending.
+        line_number += usize::from(!(line.ends_with('\r') && text[offset..].starts_with('\n')));
     }
     parts.push((start_line, &text[start..]));
     parts
@@ -206,6 +208,7 @@ mod tests {
     fn every_way_of_saving_two_pods_reads_the_same() {
         for text in [
             "kind: Pod\nname: a\n---\nkind: Pod\nname: b\n",
+            "kind: Pod\rname: a\r---\rkind: Pod\rname: b\r",
             "# pods\r\n---\r\nkind: Pod\r\nname: a\r\n--- # next\r\n\r\n---\r\nkind: Pod\r\nname: b\r\n...\r\n",
             "%YAML 1.2\n---\nitems:\n- {kind: Pod, name: a}\n- {kind: Pod, name: b}\nkind: List\n",
             r#"{"kind": "PodList", "items": [{"name": "a"}]} {"kind": "Pod", "name": "b"} {"kind": "List", "items": null}"#,
@@ -216,8 +219,11 @@ mod tests {
 
     #[test]
     fn a_bad_document_is_named_by_its_line_and_the_rest_is_read() {
-        let (names, unread) = names("kind: Pod\nname: a\n---\nkind: Pod\nname: b: c\n---\nkind: Pod\nname: d\n");
-        assert_eq!((names, unread), (vec!["Pod/a".to_owned(), "Pod/d".to_owned()], vec!["f:5".to_owned()]));
+        let text = "kind: Pod\nname: a\n---\nkind: Pod\nname: b: c\n---\nkind: Pod\nname: d\n";
+        for ending in ["\n", "\r\n", "\r"] {
+            let expected = (vec!["Pod/a".to_owned(), "Pod/d".to_owned()], vec!["f:5".to_owned()]);
+            assert_eq!(names(&text.replace('\n', ending)), expected, "{ending:?}");
+        }
     }
 
     #[test]
