@@ -9,6 +9,7 @@ mod cli;
 mod cluster;
 mod engine;
 mod inventory;
+mod objects;
 mod operator;
 mod runbooks;
 #[cfg(test)]

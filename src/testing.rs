@@ -1,6 +1,6 @@
 //! What unit tests are made with. Objects are written as YAML, the way that people meet them.
 //!
-//! A [`World`] holds a cluster's objects. A [`Repair`] runs the real engine on one: `server` and `store` answer the
+//! A [`World`] holds a cluster's objects. A [`Harness`] runs the real engine on one: `server` and `store` answer the
 //! engine's requests from memory, and `network` logs each request and can make it fail. `simulation` makes
 //! every request of a whole repair fail in turn.
 
@@ -16,7 +16,7 @@ pub mod stateful_set;
 mod store;
 mod world;
 
-pub use harness::Repair;
+pub use harness::Harness;
 pub use world::{Admission, World};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};

@@ -271,8 +271,8 @@ pub struct RunState {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
     /// Set once the repair has failed, and only puts back what it broke.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub mending: bool,
+    #[serde(default, rename = "mending", skip_serializing_if = "std::ops::Not::not")]
+    pub is_restoring: bool,
     /// What the action must remember.
     #[serde(default, skip_serializing_if = "Journal::is_empty")]
     pub journal: Journal,

@@ -4,8 +4,6 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::RingStatus;
-
 /// Whether it can do its job. Its conditions say nothing of how its targets are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -36,4 +34,57 @@ pub struct Clock {
     pub target: String,
     /// The problem that it may have.
     pub problem: String,
+}
+
+/// How the clusters of one ring stand. Each is counted once, under the worst that holds for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RingStatus {
+    /// The ring's name.
+    pub name: String,
+    /// Clusters that can be read, and have no open record.
+    pub healthy: u32,
+    /// Clusters with an open record that is neither Running nor Failed.
+    pub stuck: u32,
+    /// Clusters with a Running record.
+    pub repairing: u32,
+    /// Clusters with a Failed record.
+    pub failed: u32,
+    /// Clusters that cannot be read.
+    pub unreachable: u32,
+    /// The first few that are not healthy, the worst first.
+    pub clusters: Vec<ClusterNote>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterNote {
+    /// The namespace/name of the cluster's object on the hub.
+    pub name: String,
+    /// How it stands.
+    pub state: ClusterState,
+    /// Why it cannot be read, or the record to look at.
+    pub message: String,
+}
+
+// Ordered from the worst.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::VariantArray,
+)]
+pub enum ClusterState {
+    Failed,
+    Unreachable,
+    Repairing,
+    Stuck,
+    Healthy,
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    runbooks::workloads,
+    runbooks::replace,
     testing::{self, assert_journals_survive, yaml},
 };
 
@@ -62,15 +62,15 @@ fn the_stored_objects_set_every_field() {
 fn a_stored_record_s_journal_is_understood() {
     for record in [RECORD, RECORD_WITH_INPUTS, RECORD_WITH_RESTORE] {
         let journal = yaml::<Remediation>(record).status.unwrap().run.unwrap().journal;
-        assert_eq!(json!(journal.read::<workloads::DaemonSetJournal>().unwrap()), json!(journal));
+        assert_eq!(json!(journal.read::<replace::DaemonSetJournal>().unwrap()), json!(journal));
     }
-    assert_journals_survive::<workloads::DaemonSetJournal>("workloads");
+    assert_journals_survive::<replace::DaemonSetJournal>("workloads");
 }
 
 #[test]
 fn a_stored_record_s_damage_is_understood() {
     let damage = yaml::<Remediation>(RECORD_WITH_RESTORE).status.unwrap().damage;
-    assert_eq!(json!(damage.read::<workloads::BrokenNodes>().unwrap()), json!(damage));
+    assert_eq!(json!(damage.read::<replace::BrokenNodes>().unwrap()), json!(damage));
 }
 
 #[test]

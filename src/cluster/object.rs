@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Interned, Kind, ReadError};
-use crate::text::quote;
 use crate::{
     api::{IGNORE_ANNOTATION, Target},
-    text::Message,
+    text::{Message, quote},
 };
 
 pub type Labels = BTreeMap<String, String>;

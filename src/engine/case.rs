@@ -9,88 +9,68 @@ use crate::{
     cluster::{ApiError, Meta, ReadError, Reader, Write},
 };
 
-/// The facts about one target. Only `take_answer` may read a cluster, and no method reads a clock.
-#[async_trait(?Send)]
-pub trait Case {
+/// The facts about one target. No method reads a cluster or a clock.
+pub trait Diagnose {
     fn target(&self) -> Target;
 
     fn meta(&self) -> &Meta;
 
     fn diagnose(&self, now: Timestamp) -> Verdict;
 
-    /// The images that its template asks for, if it has one.
-    fn images(&self) -> Vec<String> {
-        Vec::new()
+    fn details(&self) -> Details {
+        Details::default()
     }
+}
 
-    /// Whether a target with no cause left may only be trying again. After a repair, that is no recovery.
-    fn is_unverified(&self) -> bool {
-        false
-    }
-
-    /// Whether all that is left to repair is what the policy says to skip.
-    fn is_done_in_part(&self, _: &StepContext) -> bool {
-        false
-    }
-
+/// What some runbooks know of a target beside their verdict.
+#[derive(Default)]
+pub struct Details {
+    /// The images that its template asks for.
+    pub images: Vec<String>,
     /// What is worth telling whoever asked about this one target, whether or not it is stuck.
-    fn notes(&self) -> Vec<String> {
-        Vec::new()
-    }
-
+    pub notes: Vec<String>,
+    /// Other objects in its cluster whose trouble its causes explain.
+    pub explains: Vec<Target>,
     /// The objects in other clusters that it waits for.
-    fn leads(&self) -> Vec<Lead> {
-        Vec::new()
-    }
+    pub waits_for: Vec<RemoteTarget>,
+    /// Until when a target that looks healthy is too new to be sure of.
+    pub settles_at: Option<Timestamp>,
+    /// Whether a target with no cause left may only be trying again. After a repair, that is no recovery.
+    pub is_unverified: bool,
+}
 
-    /// Until when a target that looks well is too new to be sure of.
-    fn proves_itself_at(&self) -> Option<Timestamp> {
-        None
-    }
+#[derive(Clone, PartialEq)]
+pub struct RemoteTarget {
+    pub cluster: String,
+    pub target: Target,
+}
 
+/// The decisions of a repair. Only `take_answer` may read a cluster.
+#[async_trait(?Send)]
+pub trait Repair: Diagnose {
     /// A fingerprint of what a repair would change. An approval covers it, so its formula is a stored format.
-    fn subject(&self) -> String {
-        String::new()
-    }
+    fn subject(&self) -> String;
 
     /// What people can change and the repair itself cannot. A failure stands until one of these differs.
-    fn inputs(&self) -> Inputs {
-        Inputs::WholeSubject
-    }
+    fn inputs(&self) -> Inputs;
 
     /// For inputs that the repair and its undo change too: how they stand once both are over.
     fn inputs_afterwards(&self) -> Option<Inputs> {
         None
     }
 
-    /// Other objects whose trouble its causes explain.
-    fn covers(&self) -> Vec<Target> {
-        Vec::new()
-    }
-
     /// The error says why the action does not fit.
-    fn plan(&self, _: &StepContext) -> Result<Proposal, String> {
-        Err("no action cures this problem".to_owned())
-    }
+    fn plan(&self, context: &StepContext) -> Result<Proposal, String>;
 
     /// The journal is saved before the step's write is sent.
-    fn next(&self, _: &StepContext, _: &mut Journal) -> Result<Step, UnreadableJournal> {
-        Ok(Step::first(Next::Superseded("no action cures this problem".to_owned())))
-    }
+    fn next(&self, context: &StepContext, journal: &mut Journal) -> Result<Step, UnreadableJournal>;
 
     /// What the target is left with when a repair runs out of time.
-    fn left_behind(&self, _: &StepContext, _: &Journal) -> Failure {
-        Failure::new("TimedOut", "")
-    }
+    fn left_behind(&self, context: &StepContext, journal: &Journal) -> Failure;
 
-    /// What a repair that ends now leaves broken, for [`Self::mend`]. It is empty if nothing.
-    fn damage(&self, _: &Journal, _now: Timestamp) -> Journal {
-        Journal::default()
-    }
-
-    /// How what an earlier repair broke stands.
-    fn mend(&self, _damage: &mut Journal, _now: Timestamp) -> Mending {
-        Mending::Whole
+    /// For a repair that replaces pods.
+    fn pods(&self) -> Option<&dyn ReplacesPods> {
+        None
     }
 
     /// Takes in the answer to a dry run, or the refusal of a write, and reads what that answer calls for.
@@ -99,25 +79,75 @@ pub trait Case {
     async fn take_answer(&mut self, _: &Reader, _: &Write, _reply: Result<&str, &ApiError>) -> Result<bool, ReadError> {
         Ok(false)
     }
-
-    /// A cleanup that cannot wait for the next gather, given the object as a change of ours has left it.
-    fn follow_up(&self, _change: &Write, _object: &str) -> Option<Write> {
-        None
-    }
 }
 
-pub struct Lead {
-    pub cluster: String,
-    pub target: Target,
+/// What only a repair that replaces pods has to answer.
+pub trait ReplacesPods {
+    /// Whether all that is left to repair is what the policy says to skip.
+    fn is_done_in_part(&self, context: &StepContext) -> bool;
+
+    /// What a repair that ends now leaves broken, for [`Self::recover`]. It is empty if nothing.
+    fn damage(&self, journal: &Journal, now: Timestamp) -> Journal;
+
+    /// How what an earlier repair broke stands.
+    fn recover(&self, damage: &mut Journal, now: Timestamp) -> RecoveryState;
+
+    /// A cleanup that cannot wait for the next gather, given the object as a change of ours has left it.
+    fn follow_up(&self, change: &Write, object: &str) -> Option<Write>;
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Mending {
+pub enum RecoveryState {
     /// Nothing is broken any more.
     Whole,
     /// It waits for no approval, window, budget or halt.
     Write(Write),
     Waiting,
+}
+
+/// A problem that no action cures.
+pub struct ReportOnly<T>(pub T);
+
+const NO_ACTION: &str = "no action cures this problem";
+
+impl<T: Diagnose> Diagnose for ReportOnly<T> {
+    fn target(&self) -> Target {
+        self.0.target()
+    }
+
+    fn meta(&self) -> &Meta {
+        self.0.meta()
+    }
+
+    fn diagnose(&self, now: Timestamp) -> Verdict {
+        self.0.diagnose(now)
+    }
+
+    fn details(&self) -> Details {
+        self.0.details()
+    }
+}
+
+impl<T: Diagnose> Repair for ReportOnly<T> {
+    fn subject(&self) -> String {
+        String::new()
+    }
+
+    fn inputs(&self) -> Inputs {
+        Inputs::WholeSubject
+    }
+
+    fn plan(&self, _: &StepContext) -> Result<Proposal, String> {
+        Err(NO_ACTION.to_owned())
+    }
+
+    fn next(&self, _: &StepContext, _: &mut Journal) -> Result<Step, UnreadableJournal> {
+        Ok(Step::first(Next::Superseded(NO_ACTION.to_owned())))
+    }
+
+    fn left_behind(&self, _: &StepContext, _: &Journal) -> Failure {
+        Failure::new("TimedOut", "")
+    }
 }
 
 /// One action under one policy.
@@ -126,9 +156,9 @@ pub struct StepContext<'a> {
     pub action: Action,
     pub policy: &'a PolicySpec,
     pub signature: Signature<'a>,
-    /// [`Case::subject`] as it was when the repair was planned.
+    /// [`Repair::subject`] as it was when the repair was planned.
     pub subject: &'a str,
-    /// How [`Case::inputs`] compare with those that the repair began with.
+    /// How [`Repair::inputs`] compare with those that the repair began with.
     pub inputs: Comparison,
     /// When the repair first changed something.
     pub changed_at: Option<Timestamp>,

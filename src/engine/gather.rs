@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Case, Depth, GatherRequest, Key, Record, Runbook, claim,
+    Depth, GatherRequest, Key, Record, Repair, Runbook, claim,
     gate::{Candidate, EffectivePolicy},
 };
 use crate::{
@@ -24,7 +24,7 @@ impl TargetMetadata {
 }
 
 pub struct Evidence {
-    pub case: Box<dyn Case>,
+    pub case: Box<dyn Repair>,
     /// The Lease of a run of `unsnag fix`.
     pub claim: Option<Lease>,
     pub gaps: Vec<Gap>,

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Certainty, Verdict, after,
+    Certainty, SuspectClock, Verdict, after,
     gate::{Candidate, EffectivePolicy},
     seconds,
 };
@@ -29,28 +29,28 @@ pub enum Opening {
 pub fn when(
     verdict: &Verdict,
     policy: Option<&EffectivePolicy>,
-    suspect_since: Option<Timestamp>,
-    episode_since: Option<Timestamp>,
+    clock: Option<SuspectClock>,
     now: Timestamp,
 ) -> Opening {
     let Some(policy) = policy.filter(|policy| !policy.ignored) else { return Opening::Never };
     let patience = policy.rule.patience().0;
-    let due = match (verdict, suspect_since) {
+    let due = match (verdict, clock) {
         (Verdict::Healthy, _) => return Opening::Never,
         (Verdict::Undecided, _) | (_, None) => return Opening::NotYet,
-        (Verdict::Stuck(diagnosis), Some(suspected)) => match diagnosis.certainty {
-            Certainty::Recurring(began) => {
-                after(episode_since.unwrap_or(suspected).max(began).min(suspected), patience)
+        (Verdict::Stuck(diagnosis), Some(SuspectClock { since: suspected, episode_since })) => {
+            match diagnosis.certainty {
+                Certainty::Recurring(began) => after(episode_since.max(began).min(suspected), patience),
+                Certainty::Definite | Certainty::UnlessProgressing(_) => after(suspected, patience),
+                Certainty::Waiting(waiting) => after(suspected.max(waiting), patience.max(LEAST_WAITING)),
             }
-            Certainty::Definite | Certainty::UnlessProgressing(_) => after(suspected, patience),
-            Certainty::Waiting(waiting) => after(suspected.max(waiting), patience.max(LEAST_WAITING)),
-        },
+        }
     };
     if due <= now { Opening::Now } else { Opening::At(due) }
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::engine::SuspectClock;
     use std::rc::Rc;
 
     use super::*;
@@ -77,7 +77,12 @@ mod tests {
             let policies = [Rc::new(policy("p", &format!("rules: [{{problem: RolloutBlocked, for: {patience}}}]")))];
             let policy = EffectivePolicy::presumed(candidates(&policies, Problem::RolloutBlocked, "ns", "a")[0]);
             assert_eq!(
-                when(&verdict, Some(&policy), suspected.map(time), Some(time("09:45:00")), time("10:00:00")),
+                when(
+                    &verdict,
+                    Some(&policy),
+                    suspected.map(|at| SuspectClock { since: time(at), episode_since: time("09:45:00") }),
+                    time("10:00:00")
+                ),
                 expected
             );
         }

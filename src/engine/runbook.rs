@@ -1,4 +1,4 @@
-//! What a runbook is to the engine: what to watch, how to gather a [`Case`], and how to take a change back.
+//! What a runbook is to the engine: what to watch, how to gather a [`Repair`], and how to take a change back.
 
 use std::rc::Rc;
 
@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
-use super::{Case, Key, RunbookId, marker};
+use super::{Key, Repair, RunbookId, marker};
 use crate::{
     api::{Action, Journal, Problem, Rollout},
     cluster::{Kind, Meta, Query, ReadError, Reader, Write},
@@ -50,7 +50,7 @@ pub trait Runbook {
 }
 
 /// `None` when the target is gone.
-pub type Gathered = Result<Option<Box<dyn Case>>, ReadError>;
+pub type Gathered = Result<Option<Box<dyn Repair>>, ReadError>;
 
 pub struct GatherRequest {
     pub kind: Rc<Kind>,

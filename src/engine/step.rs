@@ -39,7 +39,7 @@ pub enum Next {
     /// Takes back something of ours. Never gated.
     Cleanup(Write),
     /// Puts back what the repair broke. The writes are sent one straight after the other.
-    Mend(Vec<Write>),
+    Restore(Vec<Write>),
     /// The facts came from watches, and what comes next needs the API server's own word.
     Confirm,
     Wait(Wait),
@@ -73,7 +73,7 @@ impl Next {
             Self::Check(write) => Self::Check(map(write)),
             Self::Change(write) => Self::Change(map(write)),
             Self::Cleanup(write) => Self::Cleanup(map(write)),
-            Self::Mend(writes) => Self::Mend(writes.into_iter().map(map).collect()),
+            Self::Restore(writes) => Self::Restore(writes.into_iter().map(map).collect()),
             other => other,
         }
     }
@@ -103,7 +103,7 @@ pub enum Activity {
     /// We only look. It goes on behind a closed gate.
     Verifying,
     /// What the repair broke is being put back. Only a person's stop holds that up.
-    Mending,
+    Restoring,
 }
 
 #[derive(Debug, PartialEq)]

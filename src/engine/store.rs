@@ -8,69 +8,9 @@ use tokio::sync::watch;
 
 use super::gate::{Load, Policies};
 use crate::{
-    api::{Action, Approval, Problem, RecordStatus, Target},
-    cluster::{ApiError, Kind},
+    api::{Action, Approval, RecordStatus, Target},
+    cluster::ApiError,
 };
-
-/// A built-in problem, or `Custom` with the name of a Runbook.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct RunbookId {
-    pub problem: Problem,
-    /// Empty for a built-in one.
-    pub name: String,
-}
-
-impl RunbookId {
-    pub fn custom(name: &str) -> Self {
-        Self { problem: Problem::Custom, name: name.to_owned() }
-    }
-}
-
-impl From<Problem> for RunbookId {
-    fn from(problem: Problem) -> Self {
-        Self { problem, name: String::new() }
-    }
-}
-
-impl std::fmt::Display for RunbookId {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        if self.name.is_empty() { write!(f, "{}", self.problem) } else { write!(f, "Runbook {}", self.name) }
-    }
-}
-
-/// One problem on one target.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key {
-    /// The name of a managed cluster. It is empty for the cluster that the engine was pointed at.
-    pub cluster: String,
-    pub problem: Problem,
-    /// For the problem `Custom`.
-    pub runbook: String,
-    pub kind: Rc<Kind>,
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    pub fn new(id: impl Into<RunbookId>, kind: Rc<Kind>, namespace: &str, name: &str) -> Self {
-        let RunbookId { problem, name: runbook } = id.into();
-        Self { cluster: String::new(), problem, runbook, kind, namespace: namespace.to_owned(), name: name.to_owned() }
-    }
-
-    pub fn within(self, cluster: &str) -> Self {
-        Self { cluster: cluster.to_owned(), ..self }
-    }
-
-    /// Such as `DaemonSet kube-system/agent`.
-    pub fn object(&self) -> String {
-        let slash = if self.namespace.is_empty() { "" } else { "/" };
-        format!("{} {}{slash}{}", self.kind.name, self.namespace, self.name)
-    }
-
-    pub fn id(&self) -> RunbookId {
-        RunbookId { problem: self.problem, name: self.runbook.clone() }
-    }
-}
 
 /// Who signs markers and claims.
 #[derive(Clone, Debug)]
@@ -130,15 +70,20 @@ impl Record {
     }
 }
 
-/// A store serves one [`Key`].
+/// A store serves one key.
+pub trait Store: PolicySource + Records + Limits + Suspects + Rights {}
+
 #[async_trait(?Send)]
-pub trait Store {
+pub trait PolicySource {
     /// The policies that reach this key. It may lag, and tells of each change that could matter.
     fn policies(&self) -> watch::Receiver<Rc<Policies>>;
 
     /// The policies as they are at this moment.
     async fn read_policies(&self) -> Result<Rc<Policies>, ApiError>;
+}
 
+#[async_trait(?Send)]
+pub trait Records {
     /// The open record, as it is at this moment.
     async fn read_record(&self) -> Result<Option<Record>, ApiError>;
 
@@ -152,33 +97,47 @@ pub trait Store {
 
     /// Returns the record as it is now stored.
     async fn save(&self, record: &Record, status: RecordStatus) -> Result<Record, ApiError>;
+}
 
-    fn load(&self, record: &Record, policy: &str, now: Timestamp) -> Load;
+/// What the other records mean for this one. The defaults suit a repair that has no others beside it.
+pub trait Limits {
+    fn load(&self, _record: &Record, _policy: &str, _now: Timestamp) -> Load {
+        Load::default()
+    }
 
     /// While it is set, the record counts as Running under this policy, though that is not saved yet.
     fn keep_place(&self, _record: &Record, _policy: Option<&str>) {}
+}
 
-    /// When the `for` clock started, or will start.
-    fn suspect_since(&self) -> Option<Timestamp>;
-
-    /// The same, without regard to moments in which the target looked well.
-    fn episode_since(&self) -> Option<Timestamp> {
-        self.suspect_since()
-    }
+/// What is known of the target from its watch.
+pub trait Suspects {
+    /// `None` unless it is a suspect.
+    fn clock(&self) -> Option<SuspectClock>;
 
     /// Whether something may be left on the target that no record answers for.
     fn may_have_leftovers(&self) -> bool;
 
-    fn expect_leftovers(&self);
+    fn set_leftovers(&self, may_have_some: bool);
+}
 
-    fn found_no_leftovers(&self);
+#[derive(Clone, Copy)]
+pub struct SuspectClock {
+    /// When the `for` clock started, or will start.
+    pub since: Timestamp,
+    /// The same, without regard to moments in which the target looked healthy.
+    pub episode_since: Timestamp,
+}
 
+/// The defaults suit credentials that have not been reviewed.
+pub trait Rights {
     /// Says which right an action is known to lack, and the remedy.
-    fn missing_right(&self, action: Action) -> Option<String>;
+    fn missing_right(&self, _action: Action) -> Option<String> {
+        None
+    }
 
     /// How to get a right that was refused: to diagnose for `None`, or else to run the action.
     fn how_to_grant(&self, action: Option<Action>) -> String;
 
     /// A request was refused for lack of a right.
-    fn saw_forbidden(&self);
+    fn saw_forbidden(&self) {}
 }

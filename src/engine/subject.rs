@@ -3,7 +3,6 @@
 //! A repair often changes its own subject: it replaces the Machine, or cures one member of two. So an attempt also
 //! stores the inputs that only people change, as `KEY=VALUE KEY=VALUE ...`, each part a short hash.
 
-use super::Case;
 use crate::text::digest;
 
 /// Keeps twenty attempts within a record's size. The most important inputs come first.
@@ -31,10 +30,6 @@ fn hashed((name, value): &(String, String)) -> String {
 }
 
 /// What goes into `Attempt::inputs`.
-pub fn inputs_to_store(case: &dyn Case) -> String {
-    stored_form(case.inputs())
-}
-
 pub fn stored_form(inputs: Inputs) -> String {
     match inputs {
         Inputs::WholeSubject => String::new(),
@@ -42,9 +37,8 @@ pub fn stored_form(inputs: Inputs) -> String {
     }
 }
 
-pub fn compare(subject: &str, stored_inputs: &str, case: &dyn Case) -> Comparison {
-    let has_same_subject = subject == case.subject();
-    let Inputs::Named(inputs) = case.inputs() else {
+pub fn compare(has_same_subject: bool, stored_inputs: &str, inputs: Inputs) -> Comparison {
+    let Inputs::Named(inputs) = inputs else {
         return if has_same_subject { Comparison::Same } else { Comparison::Changed };
     };
     let stored: Vec<_> = stored_inputs.split(' ').filter_map(|part| part.split_once('=')).collect();

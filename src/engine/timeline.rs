@@ -14,11 +14,15 @@ const RESTORING: &str = "Restoring";
 /// Gives `status` the timeline of the stored status, with one more entry if something worth telling has changed.
 pub fn carry_on(stored: Option<&RecordStatus>, status: &mut RecordStatus, now: Timestamp) {
     status.timeline = stored.map(|stored| stored.timeline.clone()).unwrap_or_default();
-    let (is_mending, cause) = (status.run.as_ref().is_some_and(|run| run.mending), status.causes.first());
+    let (is_restoring, cause) = (status.run.as_ref().is_some_and(|run| run.is_restoring), status.causes.first());
     let mut entry = TimelineEntry {
         at: Timestamp::from_second(now.as_second()).unwrap_or(now),
         phase: status.phase,
-        reason: if is_mending && status.phase == Phase::Running { RESTORING.to_owned() } else { status.reason.clone() },
+        reason: if is_restoring && status.phase == Phase::Running {
+            RESTORING.to_owned()
+        } else {
+            status.reason.clone()
+        },
         message: clip(&one_line(&status.message), 320),
         cause: cause.filter(|_| status.closed_at.is_none()).map(|cause| cause.reason.clone()).unwrap_or_default(),
         detail: String::new(),

@@ -14,7 +14,7 @@ use super::{
     target_cluster::{Link, TargetCluster},
     wakeups::Requests,
 };
-use crate::engine::{Engine, Error, Key, Memory, Poll, Report, Store, abandon};
+use crate::engine::{Engine, Error, Key, Memory, Poll, Records, Report, abandon};
 
 /// Changes come in bursts, and one pass serves a whole burst.
 const DEBOUNCE: Duration = Duration::from_millis(50);

@@ -97,7 +97,7 @@ impl RecordEntry {
             reserved: false,
             is_winding_down: status
                 .run
-                .is_some_and(|run| run.mending || run.ending.is_some_and(|it| has_failed(it.outcome))),
+                .is_some_and(|run| run.is_restoring || run.ending.is_some_and(|it| has_failed(it.outcome))),
             reason: status.reason,
             ring: status.ring,
             policy: status.policy,

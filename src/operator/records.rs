@@ -21,7 +21,7 @@ impl Operator {
     pub(super) fn forget(&self, name: &str) {
         let Some((line, wake)) = self.records.borrow_mut().forget(name) else { return };
         if let Some(cluster) = self.cluster(&line.key.cluster).filter(|_| line.has_run && line.is_open_here()) {
-            cluster.suspects.borrow_mut().expect_leftovers(line.key);
+            cluster.suspects.borrow_mut().set_leftovers(&line.key, true);
         }
         wake.into_iter().for_each(|key| self.wakeups.wake(key));
         self.housekeeping.notify_one();
@@ -112,7 +112,7 @@ fn name_stem(key: &Key) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::Problem, cluster::Resource, runbooks::workloads::DaemonSet};
+    use crate::{api::Problem, cluster::Resource, objects::DaemonSet};
 
     #[test]
     fn names_are_readable_and_tell_namespaces_apart() {

@@ -20,7 +20,7 @@ use crate::{
     api::{Action, Phase, RecordStatus, Remediation, Target},
     cluster::{ApiError, Write},
     engine::{
-        Key, Origin, Record, Store,
+        Key, Limits, Origin, PolicySource, Record, Records, Rights, Store, SuspectClock, Suspects,
         gate::{Load, Policies},
     },
 };
@@ -131,8 +131,10 @@ impl<'a> RecordStore<'a> {
     }
 }
 
+impl Store for RecordStore<'_> {}
+
 #[async_trait(?Send)]
-impl Store for RecordStore<'_> {
+impl PolicySource for RecordStore<'_> {
     fn policies(&self) -> watch::Receiver<Rc<Policies>> {
         if self.is_in_reach { self.cluster.policies.subscribe() } else { watch::channel(Rc::default()).1 }
     }
@@ -160,7 +162,10 @@ impl Store for RecordStore<'_> {
         };
         Ok(Rc::new(policies))
     }
+}
 
+#[async_trait(?Send)]
+impl Records for RecordStore<'_> {
     async fn read_record(&self) -> Result<Option<Record>, ApiError> {
         let mut tried = Vec::new();
         // Each reply corrects the index, which may then know of another open record.
@@ -198,7 +203,9 @@ impl Store for RecordStore<'_> {
         }
         Ok(self.record_of(stored))
     }
+}
 
+impl Limits for RecordStore<'_> {
     fn load(&self, record: &Record, policy: &str, now: Timestamp) -> Load {
         let load = self.load_of(&record.name, policy, now);
         let is_under_way = record
@@ -222,27 +229,23 @@ impl Store for RecordStore<'_> {
             None => self.operator.records.borrow_mut().release(&record.name),
         }
     }
+}
 
-    fn suspect_since(&self) -> Option<Timestamp> {
-        self.cluster.suspects.borrow().since(self.key)
-    }
-
-    fn episode_since(&self) -> Option<Timestamp> {
-        self.cluster.suspects.borrow().episode_since(self.key)
+impl Suspects for RecordStore<'_> {
+    fn clock(&self) -> Option<SuspectClock> {
+        self.cluster.suspects.borrow().clock(self.key)
     }
 
     fn may_have_leftovers(&self) -> bool {
         self.cluster.suspects.borrow().may_have_leftovers(self.key)
     }
 
-    fn expect_leftovers(&self) {
-        self.cluster.suspects.borrow_mut().expect_leftovers(self.key.clone());
+    fn set_leftovers(&self, may_have_some: bool) {
+        self.cluster.suspects.borrow_mut().set_leftovers(self.key, may_have_some);
     }
+}
 
-    fn found_no_leftovers(&self) {
-        self.cluster.suspects.borrow_mut().found_clean(self.key);
-    }
-
+impl Rights for RecordStore<'_> {
     fn missing_right(&self, action: Action) -> Option<String> {
         Some(self.cluster.access.borrow().lack(&(self.key.id(), Some(action)))?.message.clone())
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::engine::{Key, Onset, Suspicion, WatchSource, after};
+use crate::engine::{Key, Onset, SuspectClock, Suspicion, WatchSource, after};
 
 /// A container that lives longer than this is in no crash loop.
 const LONGEST_LULL: SignedDuration = SignedDuration::from_mins(10);
@@ -88,9 +88,12 @@ impl Suspects {
             .retain(|key, episode| signs.contains_key(key) || (episode.lull_since.is_some() && !episode.is_over(now)));
     }
 
-    pub fn episode_since(&self, key: &Key) -> Option<Timestamp> {
+    pub fn clock(&self, key: &Key) -> Option<SuspectClock> {
         let since = self.since(key)?;
-        Some(self.episodes.get(key).map_or(since, |episode| episode.since.min(since)))
+        Some(SuspectClock {
+            since,
+            episode_since: self.episodes.get(key).map_or(since, |episode| episode.since.min(since)),
+        })
     }
 
     /// When the `for` clock started, or will start.
@@ -126,8 +129,12 @@ impl Suspects {
         self.signs.keys()
     }
 
-    pub fn expect_leftovers(&mut self, key: Key) {
-        self.leftovers.insert(key);
+    pub fn set_leftovers(&mut self, key: &Key, may_have_some: bool) {
+        if may_have_some {
+            self.leftovers.insert(key.clone());
+        } else {
+            self.leftovers.remove(key);
+        }
     }
 
     pub fn may_have_leftovers(&self, key: &Key) -> bool {
@@ -136,10 +143,6 @@ impl Suspects {
 
     pub fn has_any_leftovers(&self) -> bool {
         !self.leftovers.is_empty()
-    }
-
-    pub fn found_clean(&mut self, key: &Key) {
-        self.leftovers.remove(key);
     }
 }
 
@@ -165,7 +168,7 @@ mod tests {
             (None, "10:23:00", None),
         ] {
             suspects.see(&key, watch, template.map(|it| Suspicion::new(problem, ()).within(it)).as_ref(), time(at));
-            assert_eq!(suspects.episode_since(&key), since.map(time), "{at}");
+            assert_eq!(suspects.clock(&key).map(|it| it.episode_since), since.map(time), "{at}");
         }
         suspects.forget_old_episodes(time("10:33:01"));
         assert!(suspects.episodes.is_empty());

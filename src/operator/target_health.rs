@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     api::Problem,
     engine::{Onset, Suspicion, after, gate::image_names},
-    runbooks::workloads::RolloutState,
+    objects::RolloutState,
 };
 
 /// How long the pods of new nodes or replicas may take to come up, without the bake starting again.
@@ -86,7 +86,7 @@ impl TargetHealth {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::time;
+    use crate::{objects::RolloutState, testing::time};
 
     #[test]
     fn the_bake_starts_again_on_any_trouble_or_new_image_and_not_on_growth() {

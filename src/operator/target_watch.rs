@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::{ApiError, Cache, LiveCluster},
     engine::{Key, RunbookId, Suspicion, Watch, marker::Marker},
-    runbooks::workloads::RolloutState,
+    objects::RolloutState,
 };
 
 /// A managed cluster may lack a Runbook's CRD for good, and a thousand of them must not keep asking.
@@ -176,7 +176,7 @@ impl TargetWatch {
                 Some(_) => marker.id() == *id || (rank == 0 && !problems.contains(&marker.id())),
             });
             if is_marked {
-                suspects.expect_leftovers(key.clone());
+                suspects.set_leftovers(&key, true);
             }
             let has_record = records.open_record(&key).is_some();
             if is_suspect && !has_record {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, rc::Rc};
 
-use super::{bootstrap, control_planes, declared::DeclaredRunbook, greenhouse, placements, workloads};
+use super::{addons, control_planes, declared::DeclaredRunbook, greenhouse, placements, workloads};
 use crate::{
     api::Problem,
     cluster::{Kind, Namespace, Resource},
@@ -35,7 +35,7 @@ impl Registry {
             Rc::new(workloads::BlockedRunbook),
             Rc::new(greenhouse::KubeconfigRunbook(Problem::KubeconfigMissing)),
             Rc::new(greenhouse::KubeconfigRunbook(Problem::KubeconfigInvalid)),
-            Rc::new(bootstrap::AddonRunbook),
+            Rc::new(addons::AddonRunbook),
             Rc::new(placements::PlacementRunbook),
             Rc::new(control_planes::ControlPlaneRunbook),
         ];

@@ -12,7 +12,7 @@ use crate::{
         documents::Document,
         dump::{Dump, FILES},
     },
-    engine::{Case, Certainty, Depth, GatherRequest, Verdict},
+    engine::{Certainty, Depth, GatherRequest, Repair, Verdict},
 };
 
 impl World {
@@ -32,12 +32,12 @@ impl World {
         GatherRequest::new(&self.key, depth, self.now)
     }
 
-    pub(super) fn gather(&self, request: &GatherRequest) -> Box<dyn Case> {
+    pub(super) fn gather(&self, request: &GatherRequest) -> Box<dyn Repair> {
         poll_once(self.runbook.gather(&self.reader(), request)).unwrap().unwrap().unwrap()
     }
 
     /// The facts, with no repair in hand.
-    pub fn case(&self) -> Box<dyn Case> {
+    pub fn case(&self) -> Box<dyn Repair> {
         self.gather(&self.request(Depth::Diagnose))
     }
 

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::{Action, Cause, Journal, Mode, Phase, RecordStatus},
     engine::{
-        Case, Comparison, Depth, Engine, GatherRequest, Identity, Memory, Next, Report, StepContext, gate::Policies,
+        Comparison, Depth, Engine, GatherRequest, Identity, Memory, Next, Repair, Report, StepContext, gate::Policies,
         marker::Signature,
     },
 };
@@ -22,7 +22,7 @@ use crate::{
 const MOST_PASSES: usize = 20;
 
 #[derive(Clone)]
-pub struct Repair {
+pub struct Harness {
     pub world: World,
     pub store: StoreState,
     pub identity: Identity,
@@ -37,7 +37,7 @@ pub struct Repair {
 
 impl World {
     /// Under a policy with these further fields. Nothing has run yet.
-    pub fn repair(self, action: Action, fields: &str) -> Repair {
+    pub fn repair(self, action: Action, fields: &str) -> Harness {
         let rules = match self.key.runbook.as_str() {
             "" => format!("rules: [{{problem: {}, for: 0s, actions: [{action}]}}]", self.key.problem),
             name => format!("runbooks: [{{name: {name}, for: 0s, repair: true}}]"),
@@ -46,7 +46,7 @@ impl World {
         if !fields.contains("mode:") {
             policy.spec.mode = Mode::Enforce;
         }
-        Repair {
+        Harness {
             store: StoreState { policies: Rc::new(Policies::only(policy)), ..StoreState::default() },
             identity: Identity::Operator("here".to_owned()),
             memory: Memory::default(),
@@ -59,7 +59,7 @@ impl World {
     }
 }
 
-impl Repair {
+impl Harness {
     /// `None` if it crashed.
     pub(super) fn pass(&mut self, interceptor: Option<Interceptor>) -> Option<Report> {
         let (network, now) = (Network::new(self.world.clone(), self.store.clone(), interceptor), self.world.now);
@@ -209,7 +209,7 @@ impl Repair {
     }
 
     /// Calls one of the runbook's pure functions, on the world and the record as they are.
-    fn ask<T>(&self, call: impl FnOnce(&mut dyn Case, &StepContext, &mut Journal) -> T) -> T {
+    fn ask<T>(&self, call: impl FnOnce(&mut dyn Repair, &StepContext, &mut Journal) -> T) -> T {
         let (status, now) = (self.store.status(), self.world.now);
         let run = status.and_then(|status| status.run.as_ref());
         let mut journal = run.map(|run| run.journal.clone()).unwrap_or_default();

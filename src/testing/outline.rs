@@ -1,7 +1,7 @@
 //! A few words for what a repair did and where it stands, so that a table's row can hold them.
 
 use super::{
-    Repair,
+    Harness,
     daemon_set::{PROBE_LABEL, RESTORED_LABEL, node_of},
     diagnosis::reasons,
     network::{Logged, Request},
@@ -12,7 +12,7 @@ use crate::{
     engine::{Damage, Failure, Hold, Next, Reason},
 };
 
-impl Repair {
+impl Harness {
     /// Where the record rests: what goes on while it runs, its hold, its failure, `done`, or else its reason.
     pub(super) fn rest(&self) -> String {
         let Some(status) = self.store.status() else { return "no record".to_owned() };
@@ -84,7 +84,7 @@ fn name(write: &Write) -> String {
 pub fn next(next: &Next) -> String {
     match next {
         Next::Check(write) | Next::Change(write) | Next::Cleanup(write) => format!("would {}", name(write)),
-        Next::Mend(writes) => format!("would {}", writes.iter().map(name).collect::<Vec<_>>().join(" and ")),
+        Next::Restore(writes) => format!("would {}", writes.iter().map(name).collect::<Vec<_>>().join(" and ")),
         Next::Confirm => "confirm".to_owned(),
         Next::DoneInPart(_) => "done in part".to_owned(),
         Next::Wait(wait) => format!("{:?}", wait.activity).to_lowercase(),

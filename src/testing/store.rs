@@ -13,10 +13,7 @@ use super::network::{Network, Request};
 use crate::{
     api::{Action, PAUSED_ANNOTATION, RecordStatus, Target},
     cluster::ApiError,
-    engine::{
-        Origin, Record, Store,
-        gate::{Load, Policies},
-    },
+    engine::{Limits, Origin, PolicySource, Record, Records, Rights, Store, SuspectClock, Suspects, gate::Policies},
 };
 
 #[derive(Clone, Default)]
@@ -61,8 +58,10 @@ impl StoreState {
     }
 }
 
+impl Store for Network {}
+
 #[async_trait(?Send)]
-impl Store for Network {
+impl PolicySource for Network {
     fn policies(&self) -> watch::Receiver<Rc<Policies>> {
         self.policy_watch.subscribe()
     }
@@ -70,7 +69,10 @@ impl Store for Network {
     async fn read_policies(&self) -> Result<Rc<Policies>, ApiError> {
         self.call(Request::ReadPolicies, || Ok(self.store.borrow().policies.clone())).await
     }
+}
 
+#[async_trait(?Send)]
+impl Records for Network {
     async fn read_record(&self) -> Result<Option<Record>, ApiError> {
         let read = || Ok(self.store.borrow().record.clone().filter(|_| !self.store.borrow().is_closed()));
         self.call(Request::ReadRecord, read).await
@@ -99,34 +101,27 @@ impl Store for Network {
         };
         self.call(request, save).await
     }
+}
 
-    fn load(&self, _: &Record, _: &str, _: Timestamp) -> Load {
-        Load::default()
-    }
+impl Limits for Network {}
 
-    fn suspect_since(&self) -> Option<Timestamp> {
-        (!self.store.borrow().is_closed()).then_some(Timestamp::UNIX_EPOCH)
+impl Suspects for Network {
+    fn clock(&self) -> Option<SuspectClock> {
+        let since = Timestamp::UNIX_EPOCH;
+        (!self.store.borrow().is_closed()).then_some(SuspectClock { since, episode_since: since })
     }
 
     fn may_have_leftovers(&self) -> bool {
         self.store.borrow().may_have_leftovers
     }
 
-    fn expect_leftovers(&self) {
-        self.store.borrow_mut().may_have_leftovers = true;
+    fn set_leftovers(&self, may_have_some: bool) {
+        self.store.borrow_mut().may_have_leftovers = may_have_some;
     }
+}
 
-    fn found_no_leftovers(&self) {
-        self.store.borrow_mut().may_have_leftovers = false;
-    }
-
-    fn missing_right(&self, _: Action) -> Option<String> {
-        None
-    }
-
+impl Rights for Network {
     fn how_to_grant(&self, _: Option<Action>) -> String {
         "grant it".to_owned()
     }
-
-    fn saw_forbidden(&self) {}
 }

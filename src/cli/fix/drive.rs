@@ -16,9 +16,11 @@ use super::{
     store::LocalStore,
 };
 use crate::{
-    api::{self, Phase, RecordStatus, StepState},
+    api,
+    api::{Phase, RecordStatus, StepState},
     cli::Error,
-    engine::{self, Engine, Memory, State, Store},
+    engine,
+    engine::{Engine, Memory, PolicySource, State},
 };
 
 /// How long an undo is tried before it is left to the next unsnag.
@@ -57,7 +59,7 @@ pub async fn to_the_end(
     let interrupted = RefCell::new(None);
     let interrupts = async {
         signals.next().await;
-        if store.status().run.is_some_and(|run| run.mending) {
+        if store.status().run.is_some_and(|run| run.is_restoring) {
             screen.say("The old pod is being put back. Interrupt again to stop that.");
             signals.next().await;
         }

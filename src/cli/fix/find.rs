@@ -97,7 +97,7 @@ pub async fn diagnose(
                 return Ok(Diagnosis::Repairable(
                     key.clone(),
                     case.target(),
-                    if request.is_named { case.notes() } else { Vec::new() },
+                    if request.is_named { case.details().notes } else { Vec::new() },
                 ));
             }
             Verdict::Stuck(diagnosis) if diagnosis.certainty.is_ripe(PATIENCE, now) => {

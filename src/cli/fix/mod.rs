@@ -15,11 +15,13 @@ use std::{io::IsTerminal, rc::Rc};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{DataFormat, Error, confirm, connect::Clusters, print};
+use super::{Error, confirm, connect::Clusters, encode::DataFormat, print};
 use crate::{
     api::{Action, Approval, Mode, RecordStatus, Target},
     cluster::{ApiError, ApiServer, Lease, LiveCluster, Reader},
-    engine::{Engine, Identity, Key, Memory, Origin, Record, Runbook, Store, claim::SavedRun, gate::Policies},
+    engine::{
+        Engine, Identity, Key, Memory, Origin, Record, Runbook, Store, Suspects, claim::SavedRun, gate::Policies,
+    },
     runbooks::Registry,
     text::{digest, quote},
 };
@@ -145,7 +147,7 @@ impl Fix<'_> {
 
     async fn undo_leftovers(&self, key: &Key, identity: &Identity) -> Result<(), Error> {
         let store = LocalStore::new(key.id(), Policies::default(), self.record(identity, self.target.clone()));
-        store.expect_leftovers();
+        store.set_leftovers(true);
         let runbook = self.runbooks.for_key(key);
         let report = self.engine(key, runbook.as_ref(), &store, identity).pass(&mut Memory::default()).await;
         report.error.map_or(Ok(()), |error| Err(error.into()))

@@ -6,7 +6,6 @@ use std::{
 };
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{claim::Claim, screen::Screen};
@@ -14,9 +13,8 @@ use crate::{
     api::{Action, RecordStatus, Target},
     cluster::ApiError,
     engine::{
-        Record, RunbookId, State, Store,
-        claim::SavedRun,
-        gate::{Load, Policies},
+        Limits, PolicySource, Record, Records, Rights, RunbookId, State, Store, SuspectClock, Suspects,
+        claim::SavedRun, gate::Policies,
     },
 };
 
@@ -55,8 +53,10 @@ impl LocalStore<'_> {
     }
 }
 
+impl Store for LocalStore<'_> {}
+
 #[async_trait(?Send)]
-impl Store for LocalStore<'_> {
+impl PolicySource for LocalStore<'_> {
     fn policies(&self) -> watch::Receiver<Rc<Policies>> {
         self.policies.subscribe()
     }
@@ -68,7 +68,10 @@ impl Store for LocalStore<'_> {
         }
         Ok(self.policies.borrow().clone())
     }
+}
 
+#[async_trait(?Send)]
+impl Records for LocalStore<'_> {
     async fn read_record(&self) -> Result<Option<Record>, ApiError> {
         Ok((State::of(&self.status()) != State::Closed).then(|| self.record.borrow().clone()))
     }
@@ -96,12 +99,12 @@ impl Store for LocalStore<'_> {
         self.record.borrow_mut().status = Some(status);
         Ok(self.record.borrow().clone())
     }
+}
 
-    fn load(&self, _: &Record, _: &str, _: Timestamp) -> Load {
-        Load::default()
-    }
+impl Limits for LocalStore<'_> {}
 
-    fn suspect_since(&self) -> Option<Timestamp> {
+impl Suspects for LocalStore<'_> {
+    fn clock(&self) -> Option<SuspectClock> {
         None
     }
 
@@ -109,21 +112,13 @@ impl Store for LocalStore<'_> {
         self.leftovers.get()
     }
 
-    fn expect_leftovers(&self) {
-        self.leftovers.set(true);
+    fn set_leftovers(&self, may_have_some: bool) {
+        self.leftovers.set(may_have_some);
     }
+}
 
-    fn found_no_leftovers(&self) {
-        self.leftovers.set(false);
-    }
-
-    fn missing_right(&self, _: Action) -> Option<String> {
-        None
-    }
-
+impl Rights for LocalStore<'_> {
     fn how_to_grant(&self, _: Option<Action>) -> String {
         "run it with credentials that have this right".to_owned()
     }
-
-    fn saw_forbidden(&self) {}
 }

@@ -166,10 +166,10 @@ async fn examine(
         reader.note_gap(&format!("the evidence on {} {}", key.kind.name, key.name), &error, Weight::Essential);
         None
     });
-    let notes = case.iter().filter(|_| request.is_named).flat_map(|case| case.notes()).collect();
-    let leads = case.iter().flat_map(|case| case.leads()).collect();
-    let covers = case.iter().flat_map(|case| case.covers()).collect();
-    let is_new = case.as_ref().and_then(|case| case.proves_itself_at()) > Some(now);
+    let notes = case.iter().filter(|_| request.is_named).flat_map(|case| case.details().notes).collect();
+    let leads = case.iter().flat_map(|case| case.details().waits_for).collect();
+    let covers = case.iter().flat_map(|case| case.details().explains).collect();
+    let is_new = case.as_ref().and_then(|case| case.details().settles_at) > Some(now);
     let standing = match case.map(|case| (case.target(), case.diagnose(now))) {
         Some((_, Verdict::Healthy)) if is_new => Standing::New,
         None | Some((_, Verdict::Healthy)) => Standing::Well,

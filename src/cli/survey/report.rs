@@ -7,7 +7,7 @@ use super::Selection;
 use crate::{
     api::{Cause, Problem, Target},
     cluster::{Unread, dump::Tally},
-    engine::{Grid, Lead, RunbookId},
+    engine::{Grid, RemoteTarget, RunbookId},
     runbooks::{Registry, Source},
 };
 
@@ -22,7 +22,7 @@ pub struct Finding {
     #[serde(skip)]
     pub grid: Option<Grid>,
     #[serde(skip)]
-    pub leads: Vec<Lead>,
+    pub leads: Vec<RemoteTarget>,
     #[serde(skip)]
     pub covers: Vec<Target>,
 }

@@ -10,7 +10,8 @@ use crate::{
         Ignored, Kind, Meta, Namespace, Object, Query, ReadError, Reader, Resource, Scope, Weight, decode, dump::Tally,
     },
     engine::{Key, Onset, RunbookId, Watch},
-    runbooks::{Registry, Source, workloads::Node},
+    objects::Node,
+    runbooks::{Registry, Source},
 };
 
 struct Scan<'a> {

@@ -16,26 +16,13 @@ use super::{
     collection::{Collection, LastRead, Selection},
     objects::{self, Whole},
 };
-use crate::cluster::{Kind, Query, ReadError, Slim};
+use crate::cluster::{Freshness, Kind, Query, ReadError, Slim};
 
 /// A list that is polled is kept for this many times as long as it took, so that a large one cannot fill the wire.
 const POLL_REST: u32 = 4;
 /// However slow or numerous the polls are, a repair's facts and a resting record's get no older than these.
 const OLDEST_IN_A_REPAIR: Duration = Duration::from_secs(20);
 const OLDEST_AT_REST: Duration = Duration::from_secs(300);
-
-/// The freshest comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Freshness {
-    /// Everything is read again, past the API server's own cache.
-    Relisted,
-    /// The API server is asked for everything, and of a long list only for the changes.
-    Confirmed,
-    /// Watches are trusted. What has none is read again.
-    Watched,
-    /// Watches are trusted. What has none is read again in turn, about one collection a second.
-    AtRest,
-}
 
 pub struct Following {
     cache: Rc<Cache>,

@@ -5,9 +5,11 @@
 
 mod collection;
 mod following;
+mod freshness;
 mod objects;
 
-pub use following::{Followed, Following, Freshness};
+pub use following::{Followed, Following};
+pub use freshness::Freshness;
 
 use std::{
     cell::RefCell,

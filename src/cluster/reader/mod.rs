@@ -3,10 +3,13 @@
 mod shared;
 
 use std::{
+    any::{Any, TypeId},
     cell::RefCell,
     collections::{BTreeSet, HashMap},
     rc::Rc,
 };
+
+use tokio::sync::OnceCell;
 
 use super::{
     ApiError, ApiServer, Following, Gap, Ignored, Kind, Meta, Object, Purpose, Query, Read, ReadError, Resource, Scope,
@@ -33,10 +36,13 @@ pub struct MarkedObject {
 /// The reply to a `get`, by the cluster and the request.
 type Replies = HashMap<(Rc<str>, String), Option<String>>;
 
+/// By the type of what was read, its cluster, and the caller's key.
+type Memo = HashMap<(TypeId, String, String), Rc<OnceCell<Result<Rc<dyn Any>, ReadError>>>>;
+
 /// Shared with the readers of workload clusters that are opened from this one.
 #[derive(Default)]
 struct Shared {
-    memo: RefCell<shared::Memo>,
+    memo: RefCell<Memo>,
     following: Option<Following>,
     /// The namespace, or all if it is empty, whose objects are listed once for all targets.
     surveyed: RefCell<Option<String>>,

@@ -2,20 +2,14 @@
 
 use std::{
     any::{Any, TypeId},
-    collections::HashMap,
     rc::Rc,
 };
-
-use tokio::sync::OnceCell;
 
 use super::{Reader, Source};
 use crate::{
     api::Selector,
     cluster::{Following, Freshness, Interner, Kind, Query, ReadError, Resource, Scope, Site, Slim, slim::decode_slim},
 };
-
-/// By the type of what was read, its cluster, and the caller's key.
-pub type Memo = HashMap<(TypeId, String, String), Rc<OnceCell<Result<Rc<dyn Any>, ReadError>>>>;
 
 impl Reader {
     /// From now on, each kind that is followed is listed once for this namespace, or for all if it is empty.

@@ -4,17 +4,17 @@ use super::situation::{Instruction, PlannedWrite, Role, Situation, Turn};
 use crate::{
     api::{Attempt, Journal, Outcome, Phase, RecordStatus},
     engine::{
-        Case, Mending, Poll, State,
+        Poll, RecoveryState, Repair, State,
         gate::EffectivePolicy,
         state::{Reason, set_phase},
     },
 };
 
 /// Replaces a pod that our own repair broke. A failed record stays Failed until nothing is broken, or a retry.
-pub fn mend(
+pub fn recover(
     situation: &Situation,
     status: &mut RecordStatus,
-    case: &dyn Case,
+    case: &dyn Repair,
     policy: &EffectivePolicy,
 ) -> Option<Turn> {
     let is_retried = status.attempts.last().is_none_or(|last| situation.record.retried(status) >= last.number);
@@ -27,19 +27,19 @@ pub fn mend(
         && situation.claimed.is_none()
         && !policy.rule.actions.is_empty();
     let mut damage = status.damage.clone();
-    match case.mend(&mut damage, situation.now) {
-        Mending::Whole => {
+    match case.pods().map_or(RecoveryState::Whole, |pods| pods.recover(&mut damage, situation.now)) {
+        RecoveryState::Whole => {
             status.damage = Journal::default();
             return None;
         }
-        Mending::Write(write) if may_write => {
+        RecoveryState::Write(write) if may_write => {
             let status_if_unsent = status.clone();
             status.damage = damage;
             let planned = PlannedWrite { write, rest: Vec::new(), role: Role::Gated, status_if_unsent };
             return Some(Turn::Done(Instruction::Send(Box::new(planned))));
         }
-        Mending::Write(_) => {}
-        Mending::Waiting => status.damage = damage,
+        RecoveryState::Write(_) => {}
+        RecoveryState::Waiting => status.damage = damage,
     }
     has_failed.then(|| situation.requeue(Poll::Idle, None))
 }

@@ -10,7 +10,7 @@ use crate::{
     },
     cluster::ReadError,
     engine::{
-        Case, Comparison, Diagnosis, Error, Hold, Inputs, Poll, Proposal, State, Verdict,
+        Comparison, Diagnosis, Error, Hold, Inputs, Poll, Proposal, Repair, State, Verdict,
         gate::EffectivePolicy,
         state::{Reason, close, set_causes, set_phase, set_waiting},
         subject,
@@ -43,12 +43,12 @@ pub fn assess(situation: &Situation, status: &mut RecordStatus) -> Turn {
     }
 
     let policy = situation.policy.filter(|policy| !policy.ignored);
-    if let Some(turn) = policy.and_then(|policy| aftermath::mend(situation, status, case, policy)) {
+    if let Some(turn) = policy.and_then(|policy| aftermath::recover(situation, status, case, policy)) {
         return turn;
     }
     match (case.diagnose(situation.now), policy) {
         (Verdict::Healthy, _)
-            if !situation.has_essential_gap && (status.attempts.is_empty() || !case.is_unverified()) =>
+            if !situation.has_essential_gap && (status.attempts.is_empty() || !case.details().is_unverified) =>
         {
             close_as(status, Phase::Resolved, Reason::Recovered, "the target is healthy")
         }
@@ -84,7 +84,7 @@ pub fn show_missing_right(situation: &Situation, status: &mut RecordStatus, erro
 fn plan_and_start(
     situation: &Situation,
     status: &mut RecordStatus,
-    case: &dyn Case,
+    case: &dyn Repair,
     policy: &EffectivePolicy,
     diagnosis: Diagnosis,
 ) -> Turn {
@@ -97,7 +97,9 @@ fn plan_and_start(
         Err(why) if failures.is_empty() && (!has_failed || is_retried(situation, status)) => {
             status.plan = None;
             set_causes(status, Vec::new(), diagnosis.causes);
-            let is_done = |action: &Action| case.is_done_in_part(&situation.context(policy, *action, &subject));
+            let is_done = |action: &Action| {
+                case.pods().is_some_and(|pods| pods.is_done_in_part(&situation.context(policy, *action, &subject)))
+            };
             let reason = if policy.rule.actions.iter().any(is_done) { Reason::DoneInPart } else { Reason::NoAction };
             set_phase(status, Phase::Observed, reason, &why);
             return idle;
@@ -139,7 +141,7 @@ fn plan_and_start(
         progress_at,
         ending: None,
         refusal: None,
-        mending: false,
+        is_restoring: false,
         journal: Journal::default(),
     });
     set_phase(status, Phase::Running, action, &format!("{action} has started"));
@@ -176,11 +178,11 @@ fn is_retried(situation: &Situation, status: &RecordStatus) -> bool {
 }
 
 /// Failed attempts that nobody has asked to go past, and whose inputs are not known to have changed.
-fn standing_failures(status: &RecordStatus, passed: u32, case: &dyn Case) -> Vec<Attempt> {
+fn standing_failures(status: &RecordStatus, passed: u32, case: &dyn Repair) -> Vec<Attempt> {
     let stands = |attempt: &&Attempt| {
         matches!(attempt.outcome, Some(Outcome::Failed | Outcome::Undone))
             && attempt.number > passed
-            && match subject::compare(&attempt.subject, &attempt.inputs, case) {
+            && match subject::compare(attempt.subject == case.subject(), &attempt.inputs, case.inputs()) {
                 Comparison::Same => true,
                 Comparison::Changed => false,
                 // An attempt that was stored without inputs stands only if its record has not moved on since.
@@ -196,7 +198,7 @@ fn standing_failures(status: &RecordStatus, passed: u32, case: &dyn Case) -> Vec
 /// The first action that fits and has not been tried, or else why there is none.
 fn choose(
     situation: &Situation,
-    case: &dyn Case,
+    case: &dyn Repair,
     policy: &EffectivePolicy,
     subject: &str,
     failures: &[Attempt],

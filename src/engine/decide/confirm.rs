@@ -27,7 +27,7 @@ impl Decision {
         };
         let ends_attempt = before.open_attempt().is_some() && self.status.open_attempt().is_none();
         let of_status = match !has_verdict(&before) && (has_verdict(&self.status) || ends_attempt) {
-            _ if is_mended(&before, &self.status) => Freshness::Relisted,
+            _ if has_recovered(&before, &self.status) => Freshness::Relisted,
             true if before.open_attempt().is_some() => Freshness::Relisted,
             true => Freshness::Confirmed,
             false => Freshness::AtRest,
@@ -46,6 +46,6 @@ fn has_verdict(status: &RecordStatus) -> bool {
     judges || status.closed_at.is_some()
 }
 
-fn is_mended(before: &RecordStatus, after: &RecordStatus) -> bool {
+fn has_recovered(before: &RecordStatus, after: &RecordStatus) -> bool {
     !before.damage.is_empty() && after.damage.is_empty()
 }

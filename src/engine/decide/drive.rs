@@ -10,10 +10,11 @@ use super::{
     stop::{self, Gate},
 };
 use crate::{
-    api::{Attempt, Cause, Ending, HoldReason, Mode, Outcome, Phase, RecordStatus, Refusal, RunState, Span},
+    api::{Attempt, Cause, Ending, HoldReason, Journal, Mode, Outcome, Phase, RecordStatus, Refusal, RunState, Span},
     cluster::{Freshness, Write},
     engine::{
-        Activity, Case, Comparison, Damage, Error, Failure, Hold, Next, Poll, State, StepContext, Verdict, Wait, after,
+        Activity, Comparison, Damage, Error, Failure, Hold, Next, Poll, Repair, State, StepContext, Verdict, Wait,
+        after,
         gate::EffectivePolicy,
         seconds,
         state::{Reason, close, end_run, set_causes, set_phase, set_waiting},
@@ -99,7 +100,7 @@ impl Driver<'_> {
         self.situation.requeue(Poll::Active, None)
     }
 
-    fn step(&mut self, case: &dyn Case, closed: Option<Hold>) -> Turn {
+    fn step(&mut self, case: &dyn Repair, closed: Option<Hold>) -> Turn {
         let situation = self.situation;
         let (Some(policy), Some(action)) = (situation.policy, self.status.plan.as_ref().map(|plan| plan.action)) else {
             return self.stop(Reason::Ungoverned, "no policy governs the repair any more");
@@ -107,7 +108,7 @@ impl Driver<'_> {
         let subject = self.run.subject.clone();
         let begun_with = self.status.open_attempt().map_or("", |attempt| &attempt.inputs);
         let context = StepContext {
-            inputs: subject::compare(&subject, begun_with, case),
+            inputs: subject::compare(subject == case.subject(), begun_with, case.inputs()),
             changed_at: self.changed_at(),
             progress_at: self.run.progress_at,
             is_held: self.state() != State::Running,
@@ -134,7 +135,7 @@ impl Driver<'_> {
         let activity = match &step.next {
             Next::Check(_) | Next::Confirm => Some(Activity::Checking),
             Next::Change(_) => Some(Activity::Acting),
-            Next::Mend(_) => Some(Activity::Mending),
+            Next::Restore(_) => Some(Activity::Restoring),
             Next::Wait(wait) => Some(wait.activity),
             Next::Cleanup(_)
             | Next::Hold(_)
@@ -150,12 +151,12 @@ impl Driver<'_> {
         if let Some(hold) = activity.and_then(|activity| self.admit(policy, &context, activity, closed)) {
             return self.hold(hold);
         }
-        if activity == Some(Activity::Mending) && !std::mem::replace(&mut self.run.mending, true) {
+        if activity == Some(Activity::Restoring) && !std::mem::replace(&mut self.run.is_restoring, true) {
             self.run.progress_at = context.now;
         }
         let status_if_unsent = RecordStatus { run: Some(self.run.clone()), ..self.status.clone() };
         // A write that brings news restarts the timeout. One that is only sent again does not.
-        if journal != self.run.journal && matches!(step.next, Next::Change(_) | Next::Cleanup(_) | Next::Mend(_)) {
+        if journal != self.run.journal && matches!(step.next, Next::Change(_) | Next::Cleanup(_) | Next::Restore(_)) {
             self.run.progress_at = context.now;
         }
         self.run.journal = journal;
@@ -177,8 +178,8 @@ impl Driver<'_> {
         match step.next {
             Next::Check(write) => send(write, Role::Check),
             Next::Confirm => Turn::Done(Instruction::Confirm(Freshness::Confirmed)),
-            Next::Mend(mut writes) if !writes.is_empty() => send_all(writes.remove(0), writes, Role::Gated),
-            Next::Mend(_) => situation.requeue(Poll::Active, None),
+            Next::Restore(mut writes) if !writes.is_empty() => send_all(writes.remove(0), writes, Role::Gated),
+            Next::Restore(_) => situation.requeue(Poll::Active, None),
             Next::Change(write) => {
                 if !has_changed {
                     self.begin_attempt(case, policy, &context);
@@ -213,7 +214,7 @@ impl Driver<'_> {
             use HoldReason::*;
             matches!(hold.reason, OutsideWindow | AwaitingApproval | AwaitingRing | Halted)
         };
-        let closed = closed.filter(|hold| !(activity == Activity::Mending && is_timing(hold)));
+        let closed = closed.filter(|hold| !(activity == Activity::Restoring && is_timing(hold)));
         match (self.state(), activity) {
             (State::Running, Activity::Verifying) => return None,
             (State::Running, _) => return closed,
@@ -224,7 +225,7 @@ impl Driver<'_> {
         }
         let (load, limits) = (&self.situation.load, &policy.spec.limits);
         let refusal = match (activity, context.changed_at) {
-            (Activity::Mending, _) => None,
+            (Activity::Restoring, _) => None,
             (_, Some(_)) => load.refuses_resume(limits),
             (_, None) => load.refuses_start(limits),
         };
@@ -236,7 +237,7 @@ impl Driver<'_> {
         refusal
     }
 
-    fn wait(&mut self, case: &dyn Case, context: &StepContext, wait: Wait) -> Turn {
+    fn wait(&mut self, case: &dyn Repair, context: &StepContext, wait: Wait) -> Turn {
         if self.state() != State::Running {
             return self.situation.requeue(Poll::Active, wait.until);
         }
@@ -260,14 +261,14 @@ impl Driver<'_> {
         self.fail(Failure { message, ..left })
     }
 
-    fn begin_attempt(&mut self, case: &dyn Case, policy: &EffectivePolicy, context: &StepContext) {
+    fn begin_attempt(&mut self, case: &dyn Repair, policy: &EffectivePolicy, context: &StepContext) {
         let approval = self.situation.record.approval.as_ref().filter(|_| policy.spec.mode == Mode::Approve);
         let attempt = Attempt {
             number: self.status.attempt_number(),
             action: context.action,
             policy: policy.name.clone(),
             subject: self.run.subject.clone(),
-            inputs: subject::inputs_to_store(case),
+            inputs: subject::stored_form(case.inputs()),
             approved_by: approval.map(|approval| approval.by.clone()),
             started_at: context.now,
             ended_at: None,
@@ -304,6 +305,10 @@ impl Driver<'_> {
         self.situation.requeue(Poll::Idle, self.run.refusal.as_ref().map(|refusal| refusal.retry_at))
     }
 
+    fn damage(&self, case: &dyn Repair) -> Journal {
+        case.pods().map(|pods| pods.damage(&self.run.journal, self.situation.now)).unwrap_or_default()
+    }
+
     fn fail(&mut self, failure: Failure) -> Turn {
         self.show_causes(failure.causes);
         let outcome = match failure.damage {
@@ -320,7 +325,7 @@ impl Driver<'_> {
     /// The ending is saved with its undo, so that a restart in between cannot take the repair up again.
     fn end(&mut self, outcome: Outcome, reason: impl ToString, message: &str) -> Turn {
         if let (Facts::Found(case), Some(_)) = (self.situation.facts, self.changed_at()) {
-            self.status.damage = case.damage(&self.run.journal, self.situation.now);
+            self.status.damage = self.damage(case);
         }
         self.run.ending = Some(Ending { outcome, reason: reason.to_string(), message: clip(message, 900) });
         Turn::Again
@@ -337,7 +342,7 @@ impl Driver<'_> {
             && self.status.damage.is_empty()
             && *outcome != Outcome::Succeeded
         {
-            self.status.damage = case.damage(&self.run.journal, now);
+            self.status.damage = self.damage(case);
         }
         if let (Facts::Found(case), Some(attempt)) = (self.situation.facts, self.status.attempts.last_mut())
             && let Some(inputs) = case.inputs_afterwards().filter(|_| attempt.ended_at.is_none())

@@ -41,13 +41,14 @@ pub fn decide(situation: &Situation) -> Decision {
         if let Some(rings) = &situation.load.rings {
             status.ring = rings.ring.clone();
         }
-        status.images = case.images().iter().take(IMAGES_SHOWN).map(|image| clip(&one_line(image), 200)).collect();
+        status.images =
+            case.details().images.iter().take(IMAGES_SHOWN).map(|image| clip(&one_line(image), 200)).collect();
         // Attempts from before inputs were stored get them while their subject still holds.
         let current = case.subject();
         for attempt in
             status.attempts.iter_mut().filter(|attempt| attempt.subject == current && attempt.inputs.is_empty())
         {
-            attempt.inputs = subject::inputs_to_store(case);
+            attempt.inputs = subject::stored_form(case.inputs());
         }
     }
     for _ in 0..MOST_TURNS {

@@ -6,16 +6,17 @@ use crate::{
     api::{Action, HoldReason, Problem, RecordStatus},
     cluster::{Freshness, Write},
     engine::{
-        Case, Comparison, Error, Hold, Identity, Poll, Record, Requeue, StepContext, after,
+        Comparison, Error, Hold, Identity, Poll, Record, Repair, Requeue, StepContext, after,
         gate::{EffectivePolicy, Load, Policies, ring_passing},
-        marker::{self, Signature},
+        marker,
+        marker::Signature,
     },
     text::digest,
 };
 
 #[derive(Clone, Copy)]
 pub enum Facts<'a> {
-    Found(&'a dyn Case),
+    Found(&'a dyn Repair),
     /// The API server said so, or another object has taken the target's name.
     TargetGone,
     /// No policy can match the target, so it was not read.

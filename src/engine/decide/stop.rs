@@ -42,12 +42,12 @@ pub fn gate(
     let expected = plan_digest(record, policy, status.attempt_number(), *action, subject);
     let is_planned = *digest == expected || *digest == ring_passing(&expected);
     // A restore that is under way outlasts an edit to the policy, for as long as that asks for restores.
-    let is_mending = status.run.as_ref().is_some_and(|run| run.mending);
-    let is_backed = is_planned || (is_mending && policy.spec.rollout.restores());
+    let is_restoring = status.run.as_ref().is_some_and(|run| run.is_restoring);
+    let is_backed = is_planned || (is_restoring && policy.spec.rollout.restores());
     if !is_backed || !policy.rule.actions.contains(action) {
         return Gate::Withdrawn(Reason::PolicyChanged, "the policy no longer asks for this plan");
     }
-    if is_mending {
+    if is_restoring {
         return policy.switched_off().map_or(Gate::Open, Gate::Closed);
     }
     policy

@@ -10,12 +10,13 @@ use crate::{
     api::{Action, Phase, RecordStatus},
     cluster::{ApiError, Freshness, Purpose, ReadError, Reader, Site, Verb, Write},
     engine::{
-        Case, Error, Record, Store, claim,
+        Error, Record, Repair, Store, claim,
         decide::{Decision, Facts, Instruction, PlannedWrite, Role, Situation, decide},
         gate::EffectivePolicy,
-        gather::{self, Evidence, TargetMetadata},
-        marker,
-        settle::{self, FollowUp},
+        gather,
+        gather::{Evidence, TargetMetadata},
+        marker, settle,
+        settle::FollowUp,
     },
 };
 
@@ -291,9 +292,10 @@ impl Pass<'_> {
 }
 
 /// A controller that reacts to the change may well be quicker, so a conflict is tried again on a fresh copy.
-async fn follow_up(case: &dyn Case, reader: &Reader, change: &Write, mut object: String) -> Option<()> {
+async fn follow_up(case: &dyn Repair, reader: &Reader, change: &Write, mut object: String) -> Option<()> {
     for _ in 0..FOLLOW_UP_TRIES {
-        let Err(ApiError::Conflict(_)) = send(reader, &case.follow_up(change, &object)?, Purpose::Undo).await else {
+        let Err(ApiError::Conflict(_)) = send(reader, &case.pods()?.follow_up(change, &object)?, Purpose::Undo).await
+        else {
             break;
         };
         object = reader.server_at(change.site)?.get(&change.kind, &change.namespace, &change.name).await.ok()??;

@@ -153,10 +153,12 @@ impl Pass<'_> {
             Some(record) if candidates.is_empty() && policies.unreadable.is_empty() && leftovers.error.is_none() => {
                 self.act(record, Findings::new(Observation::Ungoverned, None, true)).await?
             }
-            None if leftovers.error.is_none() => match opening::earliest(candidates, engine.store.episode_since()) {
-                Some(due) if due <= engine.now() => self.examine(None, candidates, &mut leftovers).await?,
-                due => Round::Requeue(Poll::Never.until(due)),
-            },
+            None if leftovers.error.is_none() => {
+                match opening::earliest(candidates, engine.store.clock().map(|it| it.episode_since)) {
+                    Some(due) if due <= engine.now() => self.examine(None, candidates, &mut leftovers).await?,
+                    due => Round::Requeue(Poll::Never.until(due)),
+                }
+            }
             record => self.examine(record, candidates, &mut leftovers).await?,
         };
         match (round, leftovers.error) {
@@ -194,13 +196,7 @@ impl Pass<'_> {
         let is_new = record.as_ref().is_none_or(|record| record.status.is_none());
         if is_new && !(stuck_leftover.is_some() && policy.is_some()) {
             let now = engine.now();
-            let opening = opening::when(
-                &evidence.case.diagnose(now),
-                policy.as_ref(),
-                engine.store.suspect_since(),
-                engine.store.episode_since(),
-                now,
-            );
+            let opening = opening::when(&evidence.case.diagnose(now), policy.as_ref(), engine.store.clock(), now);
             match (opening, record.clone()) {
                 (Opening::Now, _) => {}
                 (Opening::At(due), _) => return Ok(Round::Requeue(Poll::Idle.until(Some(due)))),

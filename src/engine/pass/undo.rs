@@ -152,11 +152,11 @@ impl Pass<'_> {
         let next_expiry = markers(&reader).filter_map(|marker| marker.expires).filter(|at| *at > now).min();
         let mut leftovers = Leftovers { were_sought: true, next_expiry, ..Leftovers::default() };
         match undo {
-            Undo::Done if next_expiry.is_none() => engine.store.found_no_leftovers(),
+            Undo::Done if next_expiry.is_none() => engine.store.set_leftovers(false),
             Undo::Done => {}
             Undo::Blocked(error) => leftovers.error = Some(error.into()),
             Undo::Writes(writes) => {
-                engine.store.expect_leftovers();
+                engine.store.set_leftovers(true);
                 leftovers.error = send_all(&reader, &writes).await.err();
                 leftovers.wrote = leftovers.error.is_none();
                 self.changed |= leftovers.wrote;

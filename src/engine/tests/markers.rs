@@ -6,7 +6,7 @@ use crate::{
     testing::{managing, time},
 };
 
-fn switched_by_fix() -> Repair {
+fn switched_by_fix() -> Harness {
     let mut fix = world().repair(Action::RollingUpdate, "");
     fix.identity = Identity::Fix("laptop".to_owned());
     assert_eq!(fix.run(), SWITCHES);

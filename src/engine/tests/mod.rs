@@ -11,7 +11,7 @@ use crate::{
     api::{Action, Problem, UNDO_ANNOTATION},
     engine::marker::Marker,
     testing::{
-        Repair, World,
+        Harness, World,
         daemon_set::{KEY, SAME_IMAGE, stalled},
     },
 };
@@ -23,7 +23,7 @@ fn world() -> World {
 }
 
 /// A repair that has switched the DaemonSet to RollingUpdate.
-fn switched() -> Repair {
+fn switched() -> Harness {
     let mut repair = world().repair(Action::RollingUpdate, "");
     assert_eq!(repair.run(), SWITCHES);
     repair

@@ -1,16 +1,12 @@
 //! Whether a stored attempt is about the facts in hand. Each runbook's tests show what its inputs are.
 
-use jiff::Timestamp;
-
 use super::*;
 use crate::{
-    api::Target,
-    cluster::{ApiError, Meta},
+    cluster::ApiError,
     engine::{
-        Case,
         Comparison::{Changed, Same, Unknown},
-        Inputs, Verdict,
-        subject::{compare, inputs_to_store},
+        Inputs,
+        subject::{compare, stored_form},
     },
     testing::daemon_set::{pod, waiting},
 };
@@ -18,23 +14,7 @@ use crate::{
 /// A subject, and its inputs as `name=value` if it has named ones.
 struct Facts(&'static str, Option<&'static str>);
 
-impl Case for Facts {
-    fn target(&self) -> Target {
-        unreachable!()
-    }
-
-    fn meta(&self) -> &Meta {
-        unreachable!()
-    }
-
-    fn diagnose(&self, _: Timestamp) -> Verdict {
-        unreachable!()
-    }
-
-    fn subject(&self) -> String {
-        self.0.to_owned()
-    }
-
+impl Facts {
     fn inputs(&self) -> Inputs {
         let Some(inputs) = self.1 else { return Inputs::WholeSubject };
         let pairs = inputs.split(' ').filter_map(|input| input.split_once('='));
@@ -58,13 +38,13 @@ fn only_an_input_that_is_known_then_and_now_can_have_changed() {
         (Facts("one", None), Facts("two", Some("a=1")), Unknown),
     ] {
         let row = format!("{} {:?}, then {} {:?}", then.0, then.1, now.0, now.1);
-        assert_eq!(compare(then.0, &inputs_to_store(&then), &now), expected, "{row}");
+        assert_eq!(compare(then.0 == now.0, &stored_form(then.inputs()), now.inputs()), expected, "{row}");
     }
 }
 
 #[test]
 fn the_stored_forms_do_not_change() {
-    assert_eq!(inputs_to_store(&Facts("one", Some("a=1"))), "3b196f=031dc88d");
+    assert_eq!(stored_form(Facts("one", Some("a=1")).inputs()), "3b196f=031dc88d");
 
     let template = format!("{KEY} {{spec: {{template: {{spec: {{hostNetwork: null}}}}}}}}");
     let mut repair = world().with(&template).repair(Action::ReplacePods, "");

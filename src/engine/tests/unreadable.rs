@@ -9,12 +9,12 @@ use crate::{
     testing::{daemon_set::pod, yaml},
 };
 
-fn add_unreadable_policy(repair: &mut Repair) {
+fn add_unreadable_policy(repair: &mut Harness) {
     let freeze = UnreadablePolicy { metadata: yaml("{name: freeze}"), why: "its priority is too high".to_owned() };
     Rc::make_mut(&mut repair.store.policies).unreadable.push(freeze);
 }
 
-fn garble_journal(repair: &mut Repair) {
+fn garble_journal(repair: &mut Harness) {
     let mut status = repair.status().clone();
     status.run.as_mut().unwrap().journal = yaml("{patch: fromALaterRelease}");
     repair.store.set_status(status);

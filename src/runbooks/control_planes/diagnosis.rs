@@ -8,8 +8,7 @@ use super::{
 };
 use crate::{
     api::{Cause, Span},
-    cluster::fix_command,
-    cluster::{Condition, Resource, Truth},
+    cluster::{Condition, Resource, Truth, fix_command},
     engine::{Certainty, Verdict, after},
     runbooks::cluster_api::{Link, Machine},
     text::quote,

@@ -8,9 +8,10 @@ use crate::{
         Condition, Meta, Purpose, Query, Read, ReadError, Reader, Resource, Secret, Truth, Weight, kubeconfig::address,
     },
     engine::{Depth, GatherRequest},
+    objects::ConfigMap,
     runbooks::{
-        cluster_api::{self, Cluster, Machine},
-        workloads::ConfigMap,
+        cluster_api,
+        cluster_api::{Cluster, Machine},
     },
 };
 

@@ -13,17 +13,15 @@ mod tests;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::{
-    cluster_api::{Cluster, Machine},
-    workloads::ConfigMap,
-};
+use super::cluster_api::{Cluster, Machine};
 use crate::{
     api::{Action, Journal, Problem, Target, UnreadableJournal},
     cluster::{Kind, Meta, Reader, Resource, Secret, decode},
     engine::{
-        Case, Failure, GatherRequest, Gathered, Inputs, Proposal, Right, Runbook, Step, StepContext, Suspicion, Undo,
-        UndoRequest, Verdict, Watch,
+        Diagnose, Failure, GatherRequest, Gathered, Inputs, Proposal, Repair, Right, Runbook, Step, StepContext,
+        Suspicion, Undo, UndoRequest, Verdict, Watch,
     },
+    objects::ConfigMap,
 };
 use facts::Facts;
 use objects::{ControlPlane, KubeadmConfig, Service};
@@ -60,7 +58,7 @@ impl Runbook for ControlPlaneRunbook {
     }
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
-        Ok(Facts::gather(reader, request).await?.map(|facts| Box::new(facts) as Box<dyn Case>))
+        Ok(Facts::gather(reader, request).await?.map(|facts| Box::new(facts) as Box<dyn Repair>))
     }
 
     async fn undo(&self, reader: &Reader, request: &UndoRequest<'_>, journal: &mut Journal) -> Undo {
@@ -80,7 +78,7 @@ fn classify(json: &str) -> Result<Vec<Suspicion>, String> {
         .collect())
 }
 
-impl Case for Facts {
+impl Diagnose for Facts {
     fn target(&self) -> Target {
         let target = self.cluster.target();
         Target {
@@ -99,7 +97,9 @@ impl Case for Facts {
     fn diagnose(&self, now: Timestamp) -> Verdict {
         self.verdict(now)
     }
+}
 
+impl Repair for Facts {
     fn subject(&self) -> String {
         self.first_machine().map(|machine| machine.metadata.uid.clone()).unwrap_or_default()
     }

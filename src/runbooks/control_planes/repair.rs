@@ -14,8 +14,11 @@ use super::{
 use crate::{
     api::{Cause, Journal, Span},
     cluster::{ReadError, Reader, Resource, Truth, Write},
-    engine::{Activity, Case, Failure, Hold, Next, Proposal, Step, StepContext, UndoRequest, after, marker, seconds},
-    runbooks::cluster_api::{self, CERTIFICATES_EXPIRY, Cluster, Machine, REMEDIATE, is_paused},
+    engine::{Activity, Failure, Hold, Next, Proposal, Repair, Step, StepContext, UndoRequest, after, marker, seconds},
+    runbooks::{
+        cluster_api,
+        cluster_api::{CERTIFICATES_EXPIRY, Cluster, Machine, REMEDIATE, is_paused},
+    },
 };
 
 /// kubeadm's wait begins some time after the VM is up.

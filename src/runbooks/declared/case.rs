@@ -12,7 +12,9 @@ use super::{
 use crate::{
     api::{Cause, Journal, Mode, Target, UndoPolicy, UnreadableJournal},
     cluster::{Kind, Meta, Write},
-    engine::{Activity, Case, Failure, Hold, Inputs, Next, Proposal, Step, StepContext, Verdict, marker},
+    engine::{
+        Activity, Details, Diagnose, Failure, Hold, Inputs, Next, Proposal, Repair, Step, StepContext, Verdict, marker,
+    },
     text::{clip, digest, one_line, redact},
 };
 
@@ -166,7 +168,7 @@ impl DeclaredCase {
     }
 }
 
-impl Case for DeclaredCase {
+impl Diagnose for DeclaredCase {
     fn target(&self) -> Target {
         let Meta { namespace, name, uid, .. } = self.meta.clone();
         Target {
@@ -192,16 +194,20 @@ impl Case for DeclaredCase {
         }
     }
 
-    fn is_unverified(&self) -> bool {
-        self.repair.is_some() && self.unless_recovered().is_err()
-    }
-
-    /// The values may come from the object, so a record shows only their expressions.
-    fn notes(&self) -> Vec<String> {
+    fn details(&self) -> Details {
+        // The values may come from the object, so a record shows only their expressions.
         let patch = self.patch().ok().filter(|_| !self.reading.causes.is_empty());
-        Vec::from_iter(patch.map(|(patch, _)| format!("The patch would be {}", redact(&patch.to_string()))))
+        let notes =
+            Vec::from_iter(patch.map(|(patch, _)| format!("The patch would be {}", redact(&patch.to_string()))));
+        Details {
+            notes,
+            is_unverified: self.repair.is_some() && self.unless_recovered().is_err(),
+            ..Details::default()
+        }
     }
+}
 
+impl Repair for DeclaredCase {
     fn subject(&self) -> String {
         digest(&[&self.program.digest, &self.reading.progress])
     }

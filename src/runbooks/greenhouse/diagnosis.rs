@@ -5,9 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::facts::{DELETION_ANNOTATIONS, Facts, KEY, OIDC_TYPE, SOURCE, has_workload_identity};
 use crate::{
     api::{Cause, Problem},
-    cluster::fix_command,
     cluster::{
-        Resource, Secret, Truth,
+        Resource, Secret, Truth, fix_command,
         kubeconfig::{Credential, Form, Summary, address},
     },
     engine::{Certainty, Verdict, after},

@@ -18,8 +18,8 @@ use crate::{
     api::{Action, Journal, Problem, Target, UnreadableJournal},
     cluster::{Kind, Meta, Reader, Resource, Secret, Truth, decode},
     engine::{
-        Case, Failure, GatherRequest, Gathered, Inputs, Onset, Proposal, Right, Runbook, Step, StepContext, Suspicion,
-        Undo, UndoRequest, Verdict, Watch, WatchSource,
+        Diagnose, Failure, GatherRequest, Gathered, Inputs, Onset, Proposal, Repair, Right, Runbook, Step, StepContext,
+        Suspicion, Undo, UndoRequest, Verdict, Watch, WatchSource,
     },
     text::digest,
 };
@@ -109,7 +109,7 @@ fn classify_secret(json: &str) -> Result<Vec<Suspicion>, String> {
     Ok(onset.map(|onset| suspicion.with_onset(onset)).into_iter().collect())
 }
 
-impl Case for Facts {
+impl Diagnose for Facts {
     fn target(&self) -> Target {
         self.cluster.target()
     }
@@ -121,7 +121,9 @@ impl Case for Facts {
     fn diagnose(&self, now: Timestamp) -> Verdict {
         self.verdict(now)
     }
+}
 
+impl Repair for Facts {
     fn subject(&self) -> String {
         let Some(secret) = &self.secret else { return String::new() };
         let [key, source, authority] = [KEY, SOURCE, "ca.crt"].map(|key| secret.encoded(key).unwrap_or("-"));

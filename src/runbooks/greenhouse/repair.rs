@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::{Action, Cause},
     cluster::{ReadError, Resource, Secret, Truth, Write},
-    engine::{Activity, Case, Hold, Next, Proposal, Step, StepContext, UndoRequest, after, marker, seconds},
+    engine::{Activity, Hold, Next, Proposal, Repair, Step, StepContext, UndoRequest, after, marker, seconds},
 };
 
 const BACKUP: &str = "greenhousekubeconfig.unsnag-backup";

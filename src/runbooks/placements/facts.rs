@@ -4,19 +4,13 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use super::{
     hub_resources::{self, Difference},
-    objects::{Binding, Member, Namespaced, Placement, PolicySnapshot, ResourceSnapshot, UpdateRun, Work},
+    objects::{Binding, Member, Namespaced, Placement, PolicySnapshot, ResourceSnapshot, UpdateRun, Work, children},
 };
 use crate::{
-    api::Selector,
     cluster::{Labels, Query, Read, ReadError, Reader, Resource, Weight},
     engine::GatherRequest,
-    runbooks::workloads::Event,
+    objects::Event,
 };
-
-/// Selects the objects that the hub has made for a placement.
-pub fn children(placement: &str) -> Query {
-    Query::all().labelled(Selector::of("kubernetes-fleet.io/parent-CRP", placement))
-}
 
 /// A part that could not be read is empty, and `unread` says so.
 #[derive(Default)]

@@ -7,10 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{
-    facts::children,
-    objects::{Namespaced, Placement, ResourceSelector, ResourceSnapshot},
-};
+use super::objects::{Namespaced, Placement, ResourceSelector, ResourceSnapshot, children};
 use crate::{
     api::{Selector, Target},
     cluster::{ApiError, ApiServer, Meta, Query, ReadError, Reader, Resource, Scope, dump::drop_nulls},

@@ -23,13 +23,13 @@ use crate::{
     api::{Action, HoldReason, Journal, Problem, Target, UnreadableJournal},
     cluster::{Kind, Labels, Meta, Reader, Resource, decode},
     engine::{
-        Case, Failure, GatherRequest, Gathered, Hold, Inputs, Lead, Onset, Proposal, Right, Runbook, Step, StepContext,
-        Suspicion, Undo, UndoRequest, Verdict, Watch,
+        Details, Diagnose, Failure, GatherRequest, Gathered, Hold, Inputs, Onset, Proposal, RemoteTarget, Repair,
+        Right, Runbook, Step, StepContext, Suspicion, Undo, UndoRequest, Verdict, Watch,
     },
     text::digest,
 };
-use facts::{Facts, children};
-use objects::{Binding, Member, Namespaced, Placement, PolicySnapshot, ResourceSnapshot, UpdateRun, Work};
+use facts::Facts;
+use objects::{Binding, Member, Namespaced, Placement, PolicySnapshot, ResourceSnapshot, UpdateRun, Work, children};
 
 const ESSENTIAL: [&Kind; 5] = [PolicySnapshot::KIND, ResourceSnapshot::KIND, Binding::KIND, Work::KIND, Member::KIND];
 
@@ -65,7 +65,7 @@ impl Runbook for PlacementRunbook {
     }
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
-        Ok(Facts::gather(reader, request).await?.map(|facts| Box::new(facts) as Box<dyn Case>))
+        Ok(Facts::gather(reader, request).await?.map(|facts| Box::new(facts) as Box<dyn Repair>))
     }
 
     async fn undo(&self, reader: &Reader, request: &UndoRequest<'_>, journal: &mut Journal) -> Undo {
@@ -118,7 +118,7 @@ fn classify(json: &str) -> Result<Vec<Suspicion>, String> {
     })])
 }
 
-impl Case for Facts {
+impl Diagnose for Facts {
     fn target(&self) -> Target {
         self.placement.target()
     }
@@ -131,22 +131,21 @@ impl Case for Facts {
         self.verdict(now)
     }
 
-    fn notes(&self) -> Vec<String> {
-        self.notes_on_the_hub()
-    }
-
-    fn leads(&self) -> Vec<Lead> {
+    fn details(&self) -> Details {
         let of_member = |member: &objects::MemberStatus| {
             let unavailable = self.failed_manifests(member).into_iter().filter(|it| it.condition.r#type == "Available");
-            let lead = |objects::Manifest { kind, namespace, name, .. }| Lead {
+            let remote = |objects::Manifest { kind, namespace, name, .. }| RemoteTarget {
                 cluster: member.cluster_name.clone(),
                 target: Target { kind, namespace, name, ..Target::default() },
             };
-            unavailable.filter(objects::Manifest::is_workload).map(lead).collect::<Vec<_>>()
+            unavailable.filter(objects::Manifest::is_workload).map(remote).collect::<Vec<_>>()
         };
-        self.placement.unfinished().flat_map(of_member).collect()
+        let waits_for = self.placement.unfinished().flat_map(of_member).collect();
+        Details { waits_for, notes: self.notes_on_the_hub(), ..Details::default() }
     }
+}
 
+impl Repair for Facts {
     /// The members' labels are part of it, since mending one is what makes a resync worth another try.
     fn subject(&self) -> String {
         let spelt = |member: &str| match self.labels_of(member) {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::Action,
     cluster::{ReadError, Resource, Truth, Write},
-    engine::{Activity, Case, Failure, Next, Proposal, Step, StepContext, Undo, UndoRequest, marker},
+    engine::{Activity, Failure, Next, Proposal, Repair, Step, StepContext, Undo, UndoRequest, marker},
     text::{between, count, some_of},
 };
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Selector, Target},
-    cluster::{Condition, Conditions, Ignored, Kind, Meta, Object, Resource, Truth, resource, views},
+    cluster::{Condition, Conditions, Ignored, Kind, Meta, Object, Query, Resource, Truth, resource, views},
     text::Message,
 };
 
@@ -263,4 +263,9 @@ impl std::fmt::Display for Manifest {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{} {}{}{}", self.kind, self.namespace, if self.namespace.is_empty() { "" } else { "/" }, self.name)
     }
+}
+
+/// Selects the objects that the hub has made for a placement.
+pub fn children(placement: &str) -> Query {
+    Query::all().labelled(Selector::of("kubernetes-fleet.io/parent-CRP", placement))
 }

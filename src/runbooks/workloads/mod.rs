@@ -1,39 +1,186 @@
-//! DaemonSets, Deployments and StatefulSets: rollouts that are blocked, or that nothing moves on.
-//!
-//! Only the workloads are watched at rest. `workload` gathers a suspect's pods, nodes and Events. `blocked` and `stalled`
-//! diagnose it, with `clues` for each pod, and `repair` holds the actions with their checks.
+//! The three workload runbooks, as the engine sees them. `rollouts` diagnoses for them, and `replace` repairs.
 
-mod blocked;
-mod classify;
-mod clues;
-mod events;
-mod explain;
-mod host_ports;
-mod manager;
-mod messages;
-mod node;
-mod objects;
-mod pod;
-mod quantity;
-mod repair;
-mod resources;
-mod restarts;
-mod rollout_state;
-mod runbook;
-mod scheduling;
-mod shape;
-mod slim;
-mod stalled;
-mod storage;
 #[cfg(test)]
 mod tests;
-mod workload;
 
-pub use messages::of_pull;
-pub use node::Node;
-pub use objects::{ConfigMap, DaemonSet, Deployment, Event, StatefulSet};
-pub use repair::{BrokenNodes, DaemonSetJournal, DaemonSetRepair, Probes, undo_daemon_set};
-pub use rollout_state::RolloutState;
-pub use runbook::{BlockedRunbook, OnDeleteRunbook, StatefulSetRunbook};
-pub use stalled::DeliberateSigns;
-pub use workload::Workload;
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::{
+    replace::{
+        DaemonSetJournal, DaemonSetRepair, Probes, StatefulSetJournal, StatefulSetRepair, undo_beside, undo_daemon_set,
+    },
+    rollouts::classify,
+};
+use crate::{
+    api::{Action, Journal, Problem, Target},
+    cluster::{Kind, Lease, Meta, Reader, Resource},
+    engine::{
+        Details, Diagnose, GatherRequest, Gathered, ReportOnly, Right, Runbook, Undo, UndoRequest, Verdict, Watch,
+    },
+    objects::{
+        Budget, Claim, DaemonSet, Deployment, Event, Node, PersistentVolume, Pod, ReplicaSet, Revision, StatefulSet,
+        Workload,
+    },
+};
+
+pub struct OnDeleteRunbook;
+
+#[async_trait(?Send)]
+impl Runbook for OnDeleteRunbook {
+    fn problem(&self) -> Problem {
+        Problem::OnDeleteRolloutStalled
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch::on(DaemonSet::KIND, classify::daemon_set)]
+    }
+
+    fn follows(&self) -> bool {
+        true
+    }
+
+    fn evidence(&self) -> Vec<&Kind> {
+        vec![Pod::KIND, Node::KIND, Event::KIND, Revision::KIND, ReplicaSet::KIND, Claim::KIND, PersistentVolume::KIND]
+    }
+
+    fn rights(&self, action: Option<Action>) -> Vec<Right> {
+        let mut rights = match action {
+            None => return vec![Right::to("list", Pod::KIND), Right::to("list", Revision::KIND)],
+            Some(Action::RollingUpdate) => vec![Right::to("patch", DaemonSet::KIND)],
+            Some(_) => vec![Right::to("create", Pod::KIND).on("eviction"), Right::to("create", Lease::KIND)],
+        };
+        rights.extend([Node::KIND, Budget::KIND].map(|kind| Right::to("list", kind)));
+        rights.extend(["create", "delete"].map(|verb| Right::to(verb, Pod::KIND)));
+        rights
+    }
+
+    async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
+        let Some(set) = reader.get::<DaemonSet>(&request.namespace, &request.name).await? else { return Ok(None) };
+        Ok(Some(Box::new(DaemonSetRepair::gather(reader, set, self.problem(), request).await?)))
+    }
+
+    async fn undo(&self, reader: &Reader, request: &UndoRequest<'_>, journal: &mut Journal) -> Undo {
+        // The marker is enough if the journal cannot be read.
+        let probes = journal.edit(DaemonSetJournal::note_undo).unwrap_or(Probes::MayExist);
+        match reader.get::<DaemonSet>(&request.key.namespace, &request.key.name).await {
+            Ok(Some(set)) => undo_daemon_set(reader, &set, probes, request).await,
+            // Its probes and its claim go with it.
+            Ok(None) => Undo::Done,
+            Err(error) => Undo::Blocked(error),
+        }
+    }
+}
+
+pub struct StatefulSetRunbook;
+
+#[async_trait(?Send)]
+impl Runbook for StatefulSetRunbook {
+    fn problem(&self) -> Problem {
+        Problem::StatefulSetRolloutStalled
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch::on(StatefulSet::KIND, classify::stateful_set)]
+    }
+
+    fn follows(&self) -> bool {
+        true
+    }
+
+    fn evidence(&self) -> Vec<&Kind> {
+        OnDeleteRunbook.evidence()
+    }
+
+    fn rights(&self, action: Option<Action>) -> Vec<Right> {
+        OnDeleteRunbook.rights(action)
+    }
+
+    async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
+        let Some(set) = reader.get::<StatefulSet>(&request.namespace, &request.name).await? else { return Ok(None) };
+        Ok(Some(Box::new(StatefulSetRepair::gather(reader, set, request).await?)))
+    }
+
+    async fn undo(&self, reader: &Reader, request: &UndoRequest<'_>, journal: &mut Journal) -> Undo {
+        let probes = journal.edit(StatefulSetJournal::note_undo).unwrap_or(Probes::MayExist);
+        match reader.get::<StatefulSet>(&request.key.namespace, &request.key.name).await {
+            Ok(Some(set)) => undo_beside(reader, &set.metadata, probes, request).await,
+            Ok(None) => Undo::Done,
+            Err(error) => Undo::Blocked(error),
+        }
+    }
+}
+
+pub struct BlockedRunbook;
+
+#[async_trait(?Send)]
+impl Runbook for BlockedRunbook {
+    fn problem(&self) -> Problem {
+        Problem::RolloutBlocked
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![
+            Watch::on(DaemonSet::KIND, classify::daemon_set),
+            Watch::on(Deployment::KIND, classify::deployment),
+            Watch::on(StatefulSet::KIND, classify::stateful_set).optional(),
+        ]
+    }
+
+    fn follows(&self) -> bool {
+        true
+    }
+
+    fn evidence(&self) -> Vec<&Kind> {
+        OnDeleteRunbook.evidence()
+    }
+
+    fn rights(&self, _: Option<Action>) -> Vec<Right> {
+        OnDeleteRunbook.rights(None)
+    }
+
+    async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
+        let GatherRequest { namespace, name, .. } = request;
+        let mut workload = if *request.kind == *DaemonSet::KIND {
+            let Some(set) = reader.get(namespace, name).await? else { return Ok(None) };
+            Workload::of_daemon_set(reader, set, request.now).await?
+        } else if *request.kind == *StatefulSet::KIND {
+            let Some(set) = reader.get(namespace, name).await? else { return Ok(None) };
+            Workload::of_stateful_set(reader, set, request.now).await?
+        } else {
+            let Some(deployment) = reader.get(namespace, name).await? else { return Ok(None) };
+            Workload::of_deployment(reader, deployment, request.now).await?
+        };
+        workload.read_history(reader).await?;
+        Ok(Some(Box::new(ReportOnly(Blocked(workload)))))
+    }
+
+    /// It has no action of its own, and may still meet what an abandoned `unsnag fix` left on a DaemonSet.
+    async fn undo(&self, reader: &Reader, request: &UndoRequest<'_>, journal: &mut Journal) -> Undo {
+        if *request.key.kind == *DaemonSet::KIND {
+            OnDeleteRunbook.undo(reader, request, journal).await
+        } else {
+            Undo::Done
+        }
+    }
+}
+
+struct Blocked(Workload);
+
+impl Diagnose for Blocked {
+    fn target(&self) -> Target {
+        self.0.target()
+    }
+
+    fn meta(&self) -> &Meta {
+        self.0.meta()
+    }
+
+    fn diagnose(&self, _: Timestamp) -> Verdict {
+        self.0.blocked()
+    }
+
+    fn details(&self) -> Details {
+        Details { images: self.0.images(), settles_at: self.0.settles_at(), ..Details::default() }
+    }
+}

@@ -10,7 +10,7 @@ use crate::{
     cluster::{Purpose, Verb, Write},
     engine::Reason,
     testing::{
-        Repair, World,
+        Harness, World,
         daemon_set::{PROBE_LABEL, RESTORED_LABEL},
         network::{Fault, Request},
         store::StoreState,
@@ -47,7 +47,7 @@ fn is_gated(write: &Write, purpose: Purpose) -> bool {
 pub struct PassChecker {
     scenario: Rc<Scenario>,
     /// As the pass found it.
-    repair: Repair,
+    repair: Harness,
     /// Whether the policies were read since the last write, and showed no pause.
     is_confirmed: bool,
     has_read_pause: bool,
@@ -58,7 +58,7 @@ pub struct PassChecker {
 }
 
 impl PassChecker {
-    pub fn new(scenario: Rc<Scenario>, repair: Repair) -> Self {
+    pub fn new(scenario: Rc<Scenario>, repair: Harness) -> Self {
         let has_read_pause = repair.store.is_paused();
         Self { scenario, repair, is_confirmed: false, has_read_pause, has_just_evicted: false, has_world_moved: false }
     }
@@ -134,7 +134,7 @@ pub struct History {
 
 impl History {
     /// No change is made twice. Only a pause, or a proof that cannot be read, takes back a patch that is then sent anew.
-    pub fn add(&mut self, repair: &Repair) {
+    pub fn add(&mut self, repair: &Harness) {
         self.was_paused |= repair.store.is_paused();
         for logged in &repair.log {
             match &logged.request {
@@ -169,8 +169,8 @@ pub fn assert_undone(scenario: &Scenario, world: &World, store: &StoreState) {
 }
 
 /// For a paused repair at rest. It may go on looking at what it did before.
-pub fn assert_waits(scenario: &Scenario, repair: &Repair) {
-    let Repair { world, store, .. } = repair;
+pub fn assert_waits(scenario: &Scenario, repair: &Harness) {
+    let Harness { world, store, .. } = repair;
     assert_undone(scenario, world, store);
     assert_eq!(traces(world), [""; 0], "{}", describe(world, store));
     assert!(
@@ -180,8 +180,8 @@ pub fn assert_waits(scenario: &Scenario, repair: &Repair) {
     );
 }
 
-pub fn assert_ended_well(scenario: &Scenario, repair: &Repair, history: &History) {
-    let (Repair { world, store, .. }, status) = (repair, repair.status());
+pub fn assert_ended_well(scenario: &Scenario, repair: &Harness, history: &History) {
+    let (Harness { world, store, .. }, status) = (repair, repair.status());
     assert_undone(scenario, world, store);
     assert_eq!(traces(world), [""; 0], "{}", describe(world, store));
     // A pause can end an attempt, and the target can recover during it. Nothing else may change how a run ends.

@@ -17,7 +17,7 @@ use crate::{
     cluster::ApiError,
     engine::{Report, after, seconds},
     testing::{
-        Repair, World,
+        Harness, World,
         network::{Fault, Request},
         store::StoreState,
         time,
@@ -48,7 +48,7 @@ pub enum Progress {
 #[derive(Clone)]
 pub struct Run {
     scenario: Rc<Scenario>,
-    repair: Repair,
+    repair: Harness,
     history: History,
 }
 
@@ -173,7 +173,7 @@ impl Run {
 
     /// Equal for two runs that will go on alike.
     pub fn fingerprint(&self) -> u64 {
-        let (Repair { world, store, memory, .. }, mut hasher) = (&self.repair, DefaultHasher::new());
+        let (Harness { world, store, memory, .. }, mut hasher) = (&self.repair, DefaultHasher::new());
         world.objects.iter().for_each(|(key, stored)| (key, stored.digest()).hash(&mut hasher));
         let record = store.record.as_ref().map(|record| &record.version);
         (world.now, record, store.is_paused(), store.may_have_leftovers, &self.history).hash(&mut hasher);

@@ -12,8 +12,8 @@ use crate::{
     api::{Action, Approval, Cause, Journal, Outcome, Phase, Problem, RemediationPolicy, Target, UnreadableJournal},
     cluster::{Lease, Meta, ReadError, Resource, Write},
     engine::{
-        Activity, Case, Certainty, Error, Failure, Hold, Identity, Next, Origin, Proposal, Record, Step, StepContext,
-        Verdict,
+        Activity, Certainty, Diagnose, Error, Failure, Hold, Identity, Inputs, Next, Origin, Proposal, Record, Step,
+        StepContext, Verdict,
         gate::{EffectivePolicy, Load, Policies, candidates},
         seconds, settle,
     },
@@ -63,7 +63,7 @@ fn write(name: &str) -> Write {
     Write::create(Lease::KIND, json!({"metadata": {"name": name}}))
 }
 
-impl Case for Script {
+impl Diagnose for Script {
     fn target(&self) -> Target {
         Target::default()
     }
@@ -74,6 +74,16 @@ impl Case for Script {
 
     fn diagnose(&self, _: Timestamp) -> Verdict {
         if self.is_healthy { Verdict::Healthy } else { Verdict::stuck([Cause::new("Jam", "")], Certainty::Definite) }
+    }
+}
+
+impl crate::engine::Repair for Script {
+    fn inputs(&self) -> Inputs {
+        Inputs::WholeSubject
+    }
+
+    fn left_behind(&self, _: &StepContext, _: &Journal) -> Failure {
+        Failure::new("TimedOut", "")
     }
 
     fn subject(&self) -> String {

@@ -48,7 +48,7 @@ fn the_timeout_of_api_calls_is_raised_and_put_back_with_the_other() {
         let spec = json!({"initConfiguration": {"timeouts": {"kubernetesAPICallSeconds": before}}});
         let edits = format!("{KCP} {}", json!({"spec": {"kubeadmConfigSpec": spec}}));
         let mut repair = world(V1beta2, &edits).repair(ExtendInitTimeout, "");
-        let seconds = |repair: &Repair| {
+        let seconds = |repair: &Harness| {
             repair.world.get(KCP)["spec"]["kubeadmConfigSpec"]["initConfiguration"]["timeouts"]["kubernetesAPICallSeconds"].clone()
         };
         repair.run();

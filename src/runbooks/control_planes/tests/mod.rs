@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::Action::ExtendInitTimeout,
     cluster::{ApiError, ReadError},
-    testing::{Repair, World},
+    testing::{Harness, World},
 };
 
 const VERSIONS: [Version; 2] = [V1beta1, V1beta2];
@@ -56,7 +56,7 @@ fn without_api_calls(config: &Value) -> Value {
     config
 }
 
-fn kubeadm(repair: &Repair) -> Value {
+fn kubeadm(repair: &Harness) -> Value {
     without_api_calls(&repair.world.get(KCP)["spec"]["kubeadmConfigSpec"])
 }
 
@@ -88,7 +88,7 @@ fn observed() -> String {
 }
 
 /// A repair that has raised the timeout, and waits for Cluster API to see it.
-fn raised(version: Version, edits: &str) -> Repair {
+fn raised(version: Version, edits: &str) -> Harness {
     let mut repair = world(version, edits).repair(ExtendInitTimeout, "");
     assert_eq!(repair.run(), "patch KubeadmControlPlane, acting");
     repair

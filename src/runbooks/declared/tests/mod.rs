@@ -7,7 +7,7 @@ use crate::{
     api::RunbookObject,
     runbooks::{Registry, Source},
     testing::{
-        Repair, World, managing,
+        Harness, World, managing,
         simulation::{End, Scenario},
         yaml,
     },
@@ -39,13 +39,13 @@ fn world(spec: &RunbookSpec, edits: &str) -> World {
         .with(edits)
 }
 
-fn patched(spec: &RunbookSpec) -> Repair {
+fn patched(spec: &RunbookSpec) -> Harness {
     let mut repair = world(spec, "").repair(Action::Patch, "");
     assert!(repair.run().starts_with("patch Widget, "));
     repair
 }
 
-fn spec_of(repair: &Repair) -> &Value {
+fn spec_of(repair: &Harness) -> &Value {
     &repair.world.get(WIDGET)["spec"]
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::*;
 use crate::{
     api::Action::{ExpireToken, RegenerateKubeconfig},
-    testing::{Repair, World, jwt, kubeconfig, time},
+    testing::{Harness, World, jwt, kubeconfig, time},
 };
 
 const HERE: &str = "server: 'https://a.example'";
@@ -57,7 +57,7 @@ fn state(world: &World) -> [Value; 2] {
     [world.get("Secret/a")["data"].clone(), world.get("Cluster/a")["status"].clone()]
 }
 
-fn is_marked(repair: &Repair) -> bool {
+fn is_marked(repair: &Harness) -> bool {
     repair.world.get("Secret/a").to_string().contains("unsnag")
 }
 

@@ -55,7 +55,7 @@ fn a_member_that_pick_all_left_out_is_a_note_and_no_finding() {
         "MemberCluster/b {}; ClusterSchedulingPolicySnapshot/app {status: {targetClusters: [{clusterName: b, reason: tainted}]}}",
     );
     assert_eq!(
-        (world.diagnosis().as_str(), world.case().notes()),
+        (world.diagnosis().as_str(), world.case().details().notes),
         ("Healthy", vec!["b is left out: tainted".to_owned()])
     );
 }

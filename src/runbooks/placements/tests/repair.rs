@@ -2,7 +2,7 @@ use super::*;
 use crate::{
     api::Action::{ResyncBinding, RetryWork, WidenRollout},
     engine::{Certainty, Verdict},
-    testing::{Repair, time},
+    testing::{Harness, time},
     text::digest,
 };
 
@@ -21,11 +21,11 @@ fn max_unavailable(value: &str) -> String {
     format!("{PLACEMENT} {{spec: {{strategy: {{rollingUpdate: {{maxUnavailable: {value}}}}}}}}};")
 }
 
-fn pace(repair: &Repair) -> &Value {
+fn pace(repair: &Harness) -> &Value {
     &repair.world.get(PLACEMENT)["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"]
 }
 
-fn assert_does_not_fit(mut repair: Repair, situation: &str) {
+fn assert_does_not_fit(mut repair: Harness, situation: &str) {
     assert_eq!([repair.plan(), repair.step()], ["does not fit", "superseded"], "{situation}");
     let run = repair.run();
     assert!(["no record", "NoAction"].contains(&run.as_str()), "{situation}: {run}");

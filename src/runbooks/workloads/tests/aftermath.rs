@@ -10,7 +10,7 @@ fn rolled_back() -> String {
     template("containers: [{name: agent, image: 'r.example/agent:old'}]") + "ControllerRevision/old {revision: 3};"
 }
 
-fn failed(action: Action, policy: &str) -> Repair {
+fn failed(action: Action, policy: &str) -> Harness {
     let mut repair = emptied(action, "", policy);
     assert_eq!(repair.after(&crashing(0)), format!("{}, {FAILED}", undo(action)));
     repair

@@ -11,15 +11,15 @@ mod silence;
 mod simulation;
 mod stateful_sets;
 
-use super::objects::{Budget, PRIORITY_CLASSES, Quota};
 use crate::{
     api::{
         Action::{self, ReplacePods, RollingUpdate},
         Problem,
     },
     cluster::Resource,
+    objects::{Budget, PRIORITY_CLASSES, Quota},
     testing::{
-        Repair, World,
+        Harness, World,
         daemon_set::{KEY as SET, SAME_IMAGE, node, pod, stalled, waiting},
     },
 };
@@ -43,14 +43,14 @@ fn first_change(action: Action) -> &'static str {
 }
 
 /// A repair that has made its first change.
-fn begun(action: Action, edits: &str, policy: &str) -> Repair {
+fn begun(action: Action, edits: &str, policy: &str) -> Harness {
     let mut repair = world(edits).repair(action, policy);
     assert_eq!(repair.run(), first_change(action));
     repair
 }
 
 /// The same, once `old-0` is gone.
-fn emptied(action: Action, edits: &str, policy: &str) -> Repair {
+fn emptied(action: Action, edits: &str, policy: &str) -> Harness {
     let mut repair = begun(action, edits, policy);
     repair.after(if action == RollingUpdate { "Pod/old-0 null" } else { "" });
     repair

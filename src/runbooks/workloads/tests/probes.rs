@@ -9,7 +9,7 @@ fn new_image() -> World {
     on_delete(Problem::OnDeleteRolloutStalled)
 }
 
-fn probe(repair: &Repair) -> &Value {
+fn probe(repair: &Harness) -> &Value {
     repair.world.all("Pod/unsnag-probe-").next().unwrap().1
 }
 

@@ -23,7 +23,7 @@ fn all_replaced() -> String {
     (0..3).fold("Pod/old-* null;".to_owned(), |edits, node| edits + &pod("new", node, "10:00:00"))
 }
 
-fn strategy(repair: &Repair) -> (Value, Value) {
+fn strategy(repair: &Harness) -> (Value, Value) {
     let spec = &repair.world.get(SET)["spec"];
     (spec["updateStrategy"].clone(), spec["minReadySeconds"].clone())
 }

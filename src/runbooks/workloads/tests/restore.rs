@@ -18,13 +18,13 @@ const READY: &str = "Pod/agent-* {spec: {nodeName: node-0},
 const BOUND: &str = "Pod/agent-* {spec: {nodeName: node-0}};";
 
 /// With the first try at a restore under way on `node-0`.
-fn restoring() -> Repair {
+fn restoring() -> Harness {
     let mut repair = begun(ReplacePods, "", RESTORE);
     assert_eq!(repair.after(&crashing(0)), PUTS_BACK);
     repair
 }
 
-fn restored(repair: &Repair) -> &Value {
+fn restored(repair: &Harness) -> &Value {
     repair.world.all("Pod/agent-").next().unwrap().1
 }
 

@@ -1,5 +1,8 @@
 use super::*;
-use crate::testing::stateful_set::{KEY, pod, with_pods};
+use crate::{
+    objects::{Budget, Quota},
+    testing::stateful_set::{KEY, pod, with_pods},
+};
 
 const ALLOWED: &str = "rollout: {allowDeliberate: [ns/db], waive: [Probe], maxUnavailable: 3}";
 const PARALLEL: &str = "StatefulSet/db {spec: {podManagementPolicy: Parallel}};";

@@ -1,0 +1,96 @@
+//! What a pod depends on or counts against: budgets, quotas, volumes and the objects that it names.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amounts, Pod, VolumeAffinity};
+use crate::{
+    api::Selector,
+    cluster::{Conditions, Ignored, Kind, Labels, Meta, Object, resource, views},
+    text::Message,
+};
+
+pub type Budget = Object<BudgetSpec, BudgetStatus>;
+resource!(Budget, Kind::new("policy", &["v1"], "PodDisruptionBudget", "poddisruptionbudgets"));
+
+pub type Quota = Object<QuotaSpec, QuotaStatus>;
+resource!(Quota, Kind::new("", &["v1"], "ResourceQuota", "resourcequotas"));
+
+pub type Claim = Object<ClaimSpec, ClaimStatus>;
+resource!(Claim, Kind::new("", &["v1"], "PersistentVolumeClaim", "persistentvolumeclaims"));
+
+pub type PersistentVolume = Object<VolumeSpec, Ignored>;
+resource!(PersistentVolume, Kind::new("", &["v1"], "PersistentVolume", "persistentvolumes").cluster_scoped());
+
+resource!(ConfigMap, Kind::new("", &["v1"], "ConfigMap", "configmaps"));
+
+pub static SERVICE_ACCOUNTS: Kind = Kind::new("", &["v1"], "ServiceAccount", "serviceaccounts");
+
+const DRA_VERSIONS: &[&str] = &["v1", "v1beta2", "v1beta1"];
+pub static RESOURCE_CLAIMS: Kind = Kind::new("resource.k8s.io", DRA_VERSIONS, "ResourceClaim", "resourceclaims");
+pub static RESOURCE_CLAIM_TEMPLATES: Kind =
+    Kind::new("resource.k8s.io", DRA_VERSIONS, "ResourceClaimTemplate", "resourceclaimtemplates");
+pub static PRIORITY_CLASSES: Kind =
+    Kind::new("scheduling.k8s.io", &["v1"], "PriorityClass", "priorityclasses").cluster_scoped();
+
+views! {
+    pub struct ClaimSpec { pub storage_class_name: String, pub volume_name: String }
+
+    pub struct ClaimStatus { pub phase: String }
+
+    pub struct VolumeSpec { pub node_affinity: VolumeAffinity }
+
+    pub struct BudgetSpec { pub selector: Option<Selector>, pub unhealthy_pod_eviction_policy: String }
+
+    pub struct BudgetStatus {
+        pub disruptions_allowed: i64,
+        pub current_healthy: i64,
+        pub desired_healthy: i64,
+        pub conditions: Conditions,
+    }
+
+    pub struct QuotaSpec { pub scopes: Vec<String>, pub scope_selector: ScopeSelector }
+
+    pub struct ScopeSelector { pub match_expressions: Vec<ScopeTest> }
+
+    pub struct ScopeTest { pub scope_name: String, pub operator: String, pub values: Vec<String> }
+
+    pub struct QuotaStatus { pub hard: Amounts, pub used: Amounts }
+
+    /// Only kapp's own record of an app is read.
+    pub struct ConfigMap { pub metadata: Meta, pub data: KappData }
+
+    pub struct KappData { pub spec: Message }
+
+    /// The keys of a ConfigMap or a Secret, without their values.
+    pub struct Keys {
+        pub metadata: Meta,
+        pub data: BTreeMap<String, Unkept>,
+        pub binary_data: BTreeMap<String, Unkept>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "serde::de::IgnoredAny")]
+pub struct Unkept;
+
+impl From<serde::de::IgnoredAny> for Unkept {
+    fn from(_: serde::de::IgnoredAny) -> Self {
+        Self
+    }
+}
+
+impl Budget {
+    /// A pod that runs and is not Ready may go while the budget is met without it.
+    pub fn lets_go(&self, pod: &Pod) -> bool {
+        let spares_unready = self.status.current_healthy < self.status.desired_healthy
+            && self.spec.unhealthy_pod_eviction_policy != "AlwaysAllow"
+            && pod.status.phase == "Running";
+        self.status.disruptions_allowed > 0 || !(pod.is_ready() || spares_unready)
+    }
+
+    pub fn covers(&self, labels: &Labels) -> bool {
+        self.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+}

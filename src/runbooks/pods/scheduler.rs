@@ -1,0 +1,156 @@
+//! The scheduler finds no node for the pod.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Clue,
+    clue::PodContext,
+    explain::{node_unavailable, under_pressure},
+};
+use crate::{
+    api::Cause,
+    cluster::{Resource, Truth},
+    objects::{
+        Pod, PodTerm, Shape, TaintMeaning, messages,
+        messages::{Reason, Reason::*, is_routine},
+        port_holders, untolerated,
+    },
+    text::{between, some_of},
+};
+
+/// What the scheduler has said of a pod that it cannot place, as evidence.
+pub fn verdict(it: PodContext) -> Option<String> {
+    let scheduled = it.pod.status.conditions.get("PodScheduled");
+    if !it.pod.spec.node_name.is_empty() && scheduled.is_none_or(|it| it.status != Truth::False) {
+        return None;
+    }
+    let event = it.workload.warnings_on(it.pod).find(|event| event.reason == "FailedScheduling");
+    let (reason, message) = match (scheduled.filter(|it| it.status == Truth::False), event) {
+        (Some(condition), None) => (&condition.reason, &condition.message),
+        (Some(condition), _) if !condition.message.is_empty() => (&condition.reason, &condition.message),
+        (_, event) => event.map(|event| (&event.reason, &event.message))?,
+    };
+    Some(format!("{reason}: {}", messages::scheduler_verdict(message)))
+}
+
+/// A rollout that surges waits for its new pod, and the new pod for what an old one holds.
+pub fn blocked_by_old_pods(it: PodContext) -> Option<Clue> {
+    let (workload, pod, seen) = (it.workload, it.pod, verdict(it)?);
+    let (keeps_old_pods, cure) = match &workload.shape {
+        Shape::DaemonSet(set) if !set.spec.update_strategy.is_on_delete() => {
+            (true, "Set maxSurge to 0 and maxUnavailable to 1")
+        }
+        Shape::Deployment(deployment, _) => {
+            (deployment.spec.keeps_every_old_pod(), "Set maxUnavailable to 1, or add a node,")
+        }
+        Shape::DaemonSet(_) | Shape::StatefulSet(_) => return None,
+    };
+    let is_in_its_way = |old: &&Pod| {
+        !workload.is_current(old)
+            && !old.spec.node_name.is_empty()
+            && (pod.node().is_empty() || old.node() == pod.node())
+    };
+    let old: Vec<_> = workload.pods().filter(is_in_its_way).collect();
+    let repels = |old: &&Pod| {
+        let selects = |term: &PodTerm| term.label_selector.as_ref().is_some_and(|it| it.matches(&old.metadata.labels));
+        pod.spec.affinity.pod_anti_affinity.required.iter().any(selects)
+    };
+    let (obstacle, holder) = match messages::of_scheduler(&seen)? {
+        NoMatchingNode if seen.contains("anti-affinity") => {
+            ("its anti-affinity keeps it away from them".to_owned(), old.iter().copied().find(repels)?)
+        }
+        HostPortConflict => {
+            let (port, holder) = port_holders(&pod.spec, &old).into_iter().next()?;
+            (format!("they hold the host port {port}"), holder)
+        }
+        _ => return None,
+    };
+    let message = format!("the old pods stay until a new one is Ready, and {obstacle}");
+    let clue = it.clue(SurgeBlocked, message, seen).also_seen(format!(
+        "The old pod {} is on {}",
+        holder.name(),
+        holder.node()
+    ));
+    Some(
+        clue.advise(workload.fix(cure))
+            .definite_if(keeps_old_pods && old.iter().all(|old| !old.metadata.is_deleting())),
+    )
+}
+
+pub fn unschedulable(it: PodContext) -> Option<Clue> {
+    let seen = verdict(it)?;
+    Some(match reason(it, &seen) {
+        Some(reason) => by_verdict(it, reason, seen),
+        None => {
+            it.unknown("the scheduler does not place the pod, for the reason that the evidence gives", seen).in_time()
+        }
+    })
+}
+
+/// The scheduler's counts do not say which taints are on nodes that the pod selects.
+fn reason(it: PodContext, verdict: &str) -> Option<Reason> {
+    let (workload, pod, reason) = (it.workload, it.pod, messages::of_scheduler(verdict)?);
+    if !matches!(reason, UntoleratedTaint | NoMatchingNode) {
+        return Some(reason);
+    } else if workload.all_nodes().next().is_none() {
+        return Some(reason).filter(|_| !pod.node().is_empty() || !messages::needs_the_nodes(verdict));
+    }
+    let nodes: Vec<_> = workload.nodes_selected_by(pod).map(|node| untolerated(node, &pod.spec.tolerations)).collect();
+    if nodes.is_empty() {
+        return Some(if pod.node().is_empty() { NoMatchingNode } else { reason });
+    } else if nodes.iter().any(Vec::is_empty) {
+        return Some(reason);
+    }
+    // A node that is set aside for others would not take the pod even if it were well.
+    let workers = nodes.iter().filter(|taints| !taints.iter().any(|taint| is_routine(&taint.key)));
+    let meanings: Vec<TaintMeaning> = workers.filter_map(|taints| taints.iter().map(|it| it.meaning()).min()).collect();
+    messages::of_taints(meanings).or(Some(UntoleratedTaint))
+}
+
+/// With the specifics of each node, where they are known.
+pub fn by_verdict(it: PodContext, reason: Reason, seen: String) -> Clue {
+    let (workload, pod) = (it.workload, it.pod);
+    let mut causes: Vec<_> = match reason {
+        UntoleratedTaint | NodeUnderPressure | NetworkNotReady | NodeUnavailable => workload
+            .nodes_selected_by(pod)
+            .flat_map(|node| workload.explain_taints(node, &pod.spec.tolerations))
+            .collect(),
+        InsufficientResources | HostPortConflict => {
+            workload.nodes_for(pod).flat_map(|node| workload.explain_room(&pod.spec, node, pod)).collect()
+        }
+        _ => Vec::new(),
+    };
+    causes.retain(|cause| cause.reason == reason.to_string());
+    if !causes.is_empty() {
+        return it.clue_from(reason, causes, seen);
+    }
+    let cause = match reason {
+        InsufficientResources if seen.contains("volume count") => {
+            Cause::new(reason, "nodes cannot attach any more volumes")
+                .advise("Add nodes, or use a type that takes more volumes.")
+        }
+        InsufficientResources => {
+            let named = seen.split("Insufficient ").skip(1).flat_map(|rest| rest.split([',', ' ']).next());
+            let named: BTreeSet<_> = named.map(|name| name.trim_end_matches('.')).collect();
+            workload.short_of(&if named.is_empty() { "room".to_owned() } else { some_of(named) })
+        }
+        HostPortConflict => workload.port_taken(&some_of(pod.spec.host_ports().iter().map(ToString::to_string))),
+        UntoleratedTaint => Cause::new(reason, "the nodes that it selects have taints that it does not tolerate")
+            .advise("List the taints: kubectl get nodes -o custom-columns=NAME:.metadata.name,TAINTS:.spec.taints")
+            .advise(workload.fix("If your team set the taint, and the pod belongs there, add a toleration")),
+        NoMatchingNode => {
+            let labels = some_of(pod.spec.node_selector.iter().map(|(key, value)| format!("{key}={value}")));
+            let selector = if labels.is_empty() { labels } else { format!(" ({labels})") };
+            Cause::new(reason, format!("no node meets the pod's node selector{selector} and affinity rules"))
+                .advise(workload.fix("Label or add a node, or loosen the rules"))
+        }
+        NodeUnderPressure => {
+            under_pressure(pod.node(), between(&seen, "node.kubernetes.io/", ":").unwrap_or("pressure"))
+        }
+        NodeUnavailable => node_unavailable(pod.node()),
+        VolumeInUse => Cause::new(reason, format!("another pod is using the claim {}", some_of(pod.claim_names())))
+            .advise(workload.fix("Give each pod a claim of its own, or use the strategy Recreate,")),
+        _ => return super::sandbox::by_message(it, reason, "", seen),
+    };
+    it.clue_from(reason, vec![cause], seen)
+}

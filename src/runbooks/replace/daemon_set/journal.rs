@@ -1,0 +1,147 @@
+//! What the repair of a DaemonSet keeps in its record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::replaced_nodes::ReplacedNodes;
+use crate::{
+    api::Cause,
+    cluster::Resource,
+    engine::Failure,
+    objects::{Node, Pod, Workload},
+    runbooks::replace::{Probes, probe_journal::ProbeJournal},
+    text::{clip, some_of},
+};
+
+const TAG: usize = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DaemonSetJournal {
+    /// The nodes that had a pod when the repair began, and when that was.
+    pub members: Option<Members>,
+    #[serde(flatten)]
+    pub probes: ProbeJournal,
+    pub patch: Patch,
+    #[serde(rename = "taken", skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<ReplacedNodes>,
+    /// From the failure on, if the policy asks for a restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
+}
+
+impl DaemonSetJournal {
+    pub fn has_switched(&self) -> bool {
+        matches!(self.patch, Patch::SentAt(_) | Patch::TakenBack)
+    }
+
+    /// From here on, a missing marker is our own doing and no owner's revert.
+    pub fn note_undo(&mut self) -> Probes {
+        if let Patch::SentAt(_) = self.patch {
+            self.patch = Patch::TakenBack;
+        }
+        self.probes.note_undo()
+    }
+}
+
+/// How the switch to RollingUpdate stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Patch {
+    #[default]
+    NotSent,
+    /// On its way to, or in force on, a later generation than this.
+    SentAt(i64),
+    TakenBack,
+    Reverted,
+}
+
+/// The nodes that had a pod. Short hashes of the smaller half keep 5,000 nodes within a record's size.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Members {
+    pub since: Timestamp,
+    #[serde(flatten)]
+    list: List,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum List {
+    Only(String),
+    AllBut(String),
+}
+
+fn tag(node: &Node) -> String {
+    STANDARD.encode(Sha256::digest(node.name())).chars().take(TAG).collect()
+}
+
+impl Members {
+    pub fn now(workload: &Workload, since: Timestamp) -> Self {
+        let occupied: BTreeSet<_> = workload.pods().map(Pod::node).collect();
+        let (with, without): (Vec<_>, Vec<_>) = workload.all_nodes().partition(|node| occupied.contains(node.name()));
+        let tags = |nodes: Vec<&Node>| nodes.into_iter().map(tag).collect();
+        Self {
+            since,
+            list: if with.len() <= without.len() + 100 { List::Only(tags(with)) } else { List::AllBut(tags(without)) },
+        }
+    }
+
+    pub fn test(&self) -> impl Fn(&Node) -> bool {
+        let (List::Only(tags) | List::AllBut(tags)) = &self.list;
+        let tags: BTreeSet<_> = tags.as_bytes().chunks(TAG).collect();
+        move |node| match self.list {
+            List::Only(_) => tags.contains(tag(node).as_bytes()),
+            List::AllBut(_) => {
+                !tags.contains(tag(node).as_bytes()) && node.metadata.creation_timestamp <= Some(self.since)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restore {
+    pub since: Timestamp,
+    /// The failure, kept because the pod that shows it goes away.
+    pub message: String,
+    pub cause: Option<Cause>,
+    /// By node, until its old pod is Ready.
+    pub tries: BTreeMap<String, Try>,
+    pub restored: usize,
+    /// How old the successor was when it failed. Younger ones may be about to fail too.
+    #[serde(default)]
+    pub failed_after_seconds: i64,
+}
+
+/// One for each pod that stood in the way, so that a write which is sent again uses none up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Try {
+    pub number: u32,
+    pub against: String,
+}
+
+impl Restore {
+    pub fn after(failure: Failure, age: SignedDuration, now: Timestamp) -> Self {
+        let (message, cause) = (clip(&failure.message, 400), failure.causes.into_iter().next());
+        Self { since: now, message, cause, tries: BTreeMap::new(), restored: 0, failed_after_seconds: age.as_secs() }
+    }
+
+    pub fn ending(&self, reason: &'static str, outcome: &str) -> Failure {
+        Failure {
+            causes: Vec::from_iter(self.cause.clone()),
+            ..Failure::new(reason, format!("{}; {outcome}", self.message))
+        }
+    }
+
+    pub fn failed(&self, why: &str) -> Failure {
+        self.ending("RestoreFailed", &format!("the old pod did not come back: {why}"))
+    }
+
+    pub fn timed_out(&self) -> Failure {
+        self.failed(&format!("still without a working pod: {}", some_of(self.tries.keys())))
+    }
+}

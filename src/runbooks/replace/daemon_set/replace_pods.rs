@@ -1,0 +1,91 @@
+//! `ReplacePods`: evicts old pods a few at a time, and leaves the DaemonSet untouched.
+
+use super::{journal::DaemonSetJournal, node_set::NodeSet};
+use crate::{
+    cluster::{Resource, Write},
+    engine::{Activity, Hold, Next, Step, StepContext},
+    runbooks::replace::{
+        DaemonSetRepair,
+        answers::RoomScope,
+        facts::Cleared,
+        preflight::{Eviction, eviction_step},
+        probe,
+    },
+    text::some_of,
+};
+
+impl DaemonSetRepair {
+    pub fn replace(&self, context: &StepContext, node_set: &NodeSet, journal: &mut DaemonSetJournal) -> Step {
+        let is_in_flight = context.changed_at.is_some() && node_set.replaced_in_flight().next().is_some();
+        let next = match self.next_eviction(context, node_set, journal) {
+            // The successors that are under way are seen through before the next node can hold the repair.
+            Ok(Next::Hold(_)) | Err(Next::Hold(_)) if is_in_flight => {
+                self.await_successors(context, node_set, Activity::Verifying)
+            }
+            Ok(next) | Err(next) => next,
+        };
+        eviction_step(context, next, node_set.soaked_count(), node_set.len())
+    }
+
+    fn next_eviction(
+        &self,
+        context: &StepContext,
+        node_set: &NodeSet,
+        journal: &mut DaemonSetJournal,
+    ) -> Cleared<Next> {
+        if node_set.is_complete() {
+            return Ok(self.done(node_set));
+        }
+        self.facts.renew_claim(context)?;
+        let (turn, probes) = (self.turn(node_set), &mut journal.probes);
+        let in_flight = node_set.in_flight().count();
+        // The first pod goes only once every node is in a known state.
+        let room = if context.changed_at.is_none() && in_flight > 0 {
+            0
+        } else {
+            self.pace(context, node_set).saturating_sub(in_flight)
+        };
+        probes.pulled.retain(|pulled| turn.iter().any(|(node, _)| node.name() == pulled));
+        let next_up = &turn[..turn.len().min(room).min(probe::AT_ONCE)];
+        let Some(&(node, old)) = next_up.first() else {
+            return Ok(if in_flight > 0 {
+                self.await_successors(context, node_set, Activity::Verifying)
+            } else {
+                self.await_nodes(context, node_set)
+            });
+        };
+        if !self.set.spec.update_strategy.is_on_delete() && self.facts.unless_claimed(context).is_ok() {
+            return Ok(Next::Superseded("the DaemonSet now rolls by itself".to_owned()));
+        }
+        self.may_begin(context, node_set)?;
+        // A repair that could not finish does not begin. From then on, only the next node is looked into.
+        let is_beginning = context.changed_at.is_none() && self.facts.probes.is_empty() && probes.pulled.is_empty();
+        let eviction = Eviction {
+            next: (node, old),
+            batch: next_up,
+            turn: &turn,
+            room: if is_beginning { RoomScope::EveryNode } else { RoomScope::Node(node.name()) },
+            has_others_in_flight: in_flight > 0,
+            is_first_proof: is_beginning,
+        };
+        self.facts.preflight(context, &eviction, probes, || self.can_restore(context, &turn))?;
+        journal.replaced.iter_mut().for_each(|replaced| replaced.note((node, old)));
+        Ok(Next::Change(Write::evict(old)))
+    }
+
+    /// Only nodes that would take no new pod are left. They are reported, and no success is claimed.
+    fn await_nodes(&self, context: &StepContext, node_set: &NodeSet) -> Next {
+        let hold = Hold::unless_clear(self.node_troubles(context, node_set)).err();
+        hold.map_or_else(|| Next::wait(Activity::Verifying, "waiting for the nodes"), Next::Hold)
+    }
+
+    pub fn await_successors(&self, context: &StepContext, node_set: &NodeSet, activity: Activity) -> Next {
+        let (soak, nodes) = (self.facts.soak(context), some_of(node_set.in_flight().map(|entry| entry.node.name())));
+        let message = match nodes.as_str() {
+            "" => "waiting for the DaemonSet controller to replace the next pod".to_owned(),
+            nodes => format!("waiting for the new pod on {nodes} to be Ready for {}", crate::api::Span(soak)),
+        };
+        let shutdown = node_set.shutdown(context.progress_at, self.set.spec.template.spec.grace_period());
+        Next::wait(activity, message).needing(soak + shutdown).until(node_set.next_soaked())
+    }
+}

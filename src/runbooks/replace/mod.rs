@@ -1,0 +1,25 @@
+//! Takes a pod safely. DaemonSets, StatefulSets and add-ons all come this way.
+//!
+//! `facts` gathers. `preflight` has the checks before an eviction, in order: `dry_run` has admission return the
+//! successor, `proof` judges it, `probe` asks the kubelet, and `claim` keeps other repairs out. `soak` then says when
+//! the successor has worked for long enough. `daemon_set` and `stateful_set` choose the pods, and follow up a failure.
+
+mod answers;
+mod claim;
+mod daemon_set;
+mod dry_run;
+mod facts;
+mod owned;
+mod preflight;
+mod probe;
+mod probe_journal;
+mod probe_pod;
+mod proof;
+mod soak;
+mod stateful_set;
+mod undo;
+
+pub use daemon_set::{BrokenNodes, DaemonSetJournal, DaemonSetRepair, undo_daemon_set};
+pub use probe_journal::Probes;
+pub use stateful_set::{StatefulSetJournal, StatefulSetRepair};
+pub use undo::undo_beside;
