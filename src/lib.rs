@@ -12,6 +12,7 @@ mod inventory;
 mod objects;
 mod operator;
 mod runbooks;
+mod survey;
 #[cfg(test)]
 mod testing;
 mod text;

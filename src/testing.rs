@@ -109,3 +109,10 @@ pub fn assert_journals_survive<T: serde::Serialize + DeserializeOwned>(area: &st
         assert_eq!(json!(journal.read::<T>().unwrap()), *stored);
     }
 }
+
+pub fn finding(kind: &str, name: &str, reason: impl crate::api::CauseName, message: &str) -> crate::survey::Finding {
+    let target = serde_json::json!({"apiVersion": "", "kind": kind, "name": name});
+    let finding = serde_json::json!({"cluster": "", "target": target, "problem": "RolloutBlocked", "causes": []});
+    let causes = vec![crate::api::Cause::new(reason, message).at([name]).seen("evidence").advise("advice")];
+    crate::survey::Finding { causes, ..serde_json::from_value(finding).unwrap() }
+}

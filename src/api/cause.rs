@@ -8,7 +8,8 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{clip, one_line, quote};
+use super::{Advice, Command, Effect, RunIn};
+use crate::text::{clip, one_line};
 
 /// The object that is stuck.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,7 +41,7 @@ impl fmt::Display for Target {
 }
 
 /// One reason why the target is stuck.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cause {
     /// The cause's name, such as ImageNotFound. Later releases may add names.
@@ -58,16 +59,62 @@ pub struct Cause {
     pub evidence: Vec<String>,
     /// What to do, with commands ready to paste.
     #[serde(default)]
-    pub advice: Vec<String>,
+    pub advice: Vec<Advice>,
+    /// The linker goes by it. It is not stored.
+    #[serde(skip)]
+    pub blames: Blame,
 }
+
+/// Where the fault behind a cause lies.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blame {
+    #[default]
+    Target,
+    Nodes,
+    /// The nodes' network plugin.
+    Network,
+    /// A storage driver.
+    Driver,
+    Webhook,
+    /// By its host.
+    Registry(String),
+    /// Something else outside the target, which may hold others up too.
+    Surroundings,
+}
+
+impl PartialEq for Cause {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { reason, message, places, stage, evidence, advice, blames: _ } = self;
+        (reason, message, places) == (&other.reason, &other.message, &other.places)
+            && (stage, evidence, advice) == (&other.stage, &other.evidence, &other.advice)
+    }
+}
+
+/// The name of a cause, from one area's list.
+pub trait CauseName: fmt::Display {
+    fn blames(&self) -> Blame {
+        Blame::Target
+    }
+}
+
+impl CauseName for &str {}
 
 const LINE_BYTES: usize = 700;
 const EVIDENCE_LINES: usize = 6;
 const ADVICE_LINES: usize = 6;
 
 impl Cause {
-    pub fn new(reason: impl fmt::Display, message: impl AsRef<str>) -> Self {
-        Self { reason: reason.to_string(), message: clip(&one_line(message.as_ref()), LINE_BYTES), ..Self::default() }
+    pub fn new(reason: impl CauseName, message: impl AsRef<str>) -> Self {
+        let message = clip(&one_line(message.as_ref()), LINE_BYTES);
+        Self { reason: reason.to_string(), message, blames: reason.blames(), ..Self::default() }
+    }
+
+    pub fn is(&self, reason: impl CauseName) -> bool {
+        self.reason == reason.to_string()
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.is("Unknown")
     }
 
     pub fn at<T: AsRef<str>>(mut self, places: impl IntoIterator<Item = T>) -> Self {
@@ -80,40 +127,35 @@ impl Cause {
         self
     }
 
-    pub fn advise(mut self, advice: impl AsRef<str>) -> Self {
-        let advice = one_line(advice.as_ref());
+    pub fn advise(self, words: impl AsRef<str>) -> Self {
+        self.with_advice(Advice::words(words))
+    }
+
+    pub fn advise_running(self, words: impl AsRef<str>, command: Command) -> Self {
+        self.with_advice(Advice::run(words, command))
+    }
+
+    pub fn with_advice(mut self, advice: Advice) -> Self {
         // Half a command is worse than none.
-        if advice.len() <= 2 * LINE_BYTES {
+        if advice.to_string().len() <= 2 * LINE_BYTES {
             self.advice.push(advice);
         }
         self
     }
 
-    /// Drops advice that deletes or overwrites something, which must not stand beside a doubt or a hold.
-    pub fn drop_destructive_advice(&mut self) {
-        let destroys = |line: &String| {
-            let command = line.split_once("kubectl").map_or("", |(_, command)| command);
-            [" delete ", " patch ", " drain ", " create ", " taint "].iter().any(|verb| command.contains(verb))
-        };
-        self.advice.retain(|line| !destroys(line));
+    pub fn drop_advice(&mut self, effects: &[Effect]) {
+        self.advice.retain(|advice| !effects.contains(&advice.effect));
     }
 
     /// An advised `unsnag fix` must not act on whichever context is current when someone pastes it.
-    pub fn pin_advice_to(&mut self, context: &str) {
-        for line in
-            self.advice.iter_mut().filter(|line| line.contains(": unsnag fix ") && !line.contains(" --context "))
-        {
-            line.push_str(&format!(" --context {}", quote(&one_line(context))));
-        }
+    pub fn pin_repairs_to(&mut self, context: &str) {
+        let repairs = self.advice.iter_mut().filter(|advice| advice.effect == Effect::Repairs);
+        repairs.for_each(|advice| advice.pin(RunIn::Target, context));
     }
 
     /// For a cluster that is not the current one, where even a read would mislead: a hub has DaemonSets of the same name.
-    pub fn pin_all_advice_to(&mut self, context: &str) {
-        let pinned = format!("kubectl --context {} ", quote(context));
-        for line in self.advice.iter_mut().filter(|line| !line.contains(" --context ")) {
-            *line = line.replace("kubectl ", &pinned);
-        }
-        self.pin_advice_to(context);
+    pub fn pin_advice_to(&mut self, context: &str) {
+        self.advice.iter_mut().for_each(|advice| advice.pin(RunIn::Target, context));
     }
 
     /// Folds causes that say the same thing into one, in the order of their first appearance.
@@ -140,8 +182,8 @@ impl Cause {
                 let left_out = group.evidence.split_off(EVIDENCE_LINES - 1).len();
                 group.evidence.push(format!("and {left_out} more lines of evidence, left out"));
             }
-            if group.reason == "Unknown" {
-                group.drop_destructive_advice();
+            if group.is_unknown() {
+                group.drop_advice(&[Effect::Destroys]);
             }
             group.advice.truncate(ADVICE_LINES);
         }

@@ -2,6 +2,7 @@
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns repeat their type")]
 
+mod advice;
 mod cause;
 mod crds;
 mod names;
@@ -14,6 +15,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+pub use advice::*;
 pub use cause::*;
 pub use crds::*;
 pub use names::*;

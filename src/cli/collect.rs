@@ -5,33 +5,33 @@ use std::{process::ExitCode, rc::Rc};
 use jiff::Timestamp;
 
 use super::{
-    DataFormat, Outcome, TROUBLE,
     connect::Clusters,
-    print,
-    survey::{self, Clock, PATIENCE, Place, Selection},
+    encode::DataFormat,
+    outcome::{Outcome, TROUBLE, print},
+    places,
+    places::Place,
+    selection::Targets,
 };
-use crate::{cluster::dump::Recorder, text::one_line};
+use crate::{
+    cluster::dump::Recorder,
+    survey::{Clock, PATIENCE},
+    text::one_line,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
+    targets: Targets,
     #[arg(long, short, value_enum, default_value = "yaml")]
     output: DataFormat,
 }
 
 pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     let (now, recorder) = (Timestamp::now(), Rc::new(Recorder::default()));
-    let mut report = survey::of_clusters(
-        clusters,
-        &Place::named_by(clusters),
-        &args.selection.registry()?,
-        &args.selection,
-        Clock { now, patience: PATIENCE },
-        Some(recorder.clone()),
-    )
-    .await;
-    report.note_if_absent(&args.selection);
+    let ((selection, runbooks), clock) = (args.targets.resolve()?, Clock { now, patience: PATIENCE });
+    let mut report =
+        places::survey(clusters, &Place::named_by(clusters), &runbooks, &selection, clock, Some(recorder.clone()))
+            .await;
     let mut dump = recorder.finish(now, &report.clusters, &report.unread, &report.tally);
     report.findings.retain(|finding| !finding.runbook.is_empty());
     dump["findings"] = serde_json::json!(report.findings);

@@ -8,19 +8,13 @@ use kube::{
 };
 use tracing::{info, warn};
 
-use super::Error;
+use super::outcome::Error;
 use crate::{
-    cluster::{Connection, client_config, dump},
+    cluster::{Connection, client_config, dump::IN_CLUSTER},
     text::digest,
 };
 
-const IN_CLUSTER: &str = "in-cluster";
 const RELOAD: Duration = Duration::from_secs(2);
-
-/// Whether `--context` would take a cluster's name.
-pub fn is_context(name: &str) -> bool {
-    ![IN_CLUSTER, dump::FILES, ""].contains(&name)
-}
 
 #[derive(Clone)]
 pub struct Clusters {

@@ -4,11 +4,18 @@ use std::collections::BTreeSet;
 
 use kube::ResourceExt;
 
-use super::{DataFormat, Error, Outcome, connect::Clusters, markdown, print, records, render, survey::Only};
+use super::{
+    connect::Clusters,
+    encode::DataFormat,
+    markdown,
+    outcome::{Error, Outcome, print},
+    records, render,
+};
 use crate::{
     api::Remediation,
     cluster::{Connection, Kind},
     operator::RECORDS,
+    survey::Only,
     text::{one_line, some_of},
 };
 

@@ -86,8 +86,9 @@ fn cause(cause: &Cause) -> String {
     if !cause.places.is_empty() {
         text += &format!("\nWhere: {}\n", plain(&some_of(&cause.places)));
     }
+    let advice = cause.advice.iter().map(ToString::to_string).collect();
     for (label, lines) in
-        [("Seen", &cause.evidence), ("Next", &cause.advice)].into_iter().filter(|(_, lines)| !lines.is_empty())
+        [("Seen", &cause.evidence), ("Next", &advice)].into_iter().filter(|(_, lines)| !lines.is_empty())
     {
         text += &format!("\n{label}:\n\n{}", block(lines));
     }

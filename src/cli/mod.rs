@@ -11,25 +11,26 @@ mod findings;
 mod fix;
 mod generate;
 mod markdown;
+mod outcome;
 mod pause;
+mod places;
 mod records;
 mod render;
 mod run;
 mod runbooks;
 mod schema;
+mod selection;
 mod status;
-mod survey;
+
 mod validate;
 
-use std::{io::Write as _, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{
-    cluster::{ApiError, ReadError},
-    text::one_line,
-};
-use encode::{DataFormat, ReportFormat};
+use crate::text::one_line;
+use encode::DataFormat;
+use outcome::{Error, Outcome, TROUBLE, confirm, print};
 
 /// Finds what is stuck in a Kubernetes platform, says why, and repairs it as far as a policy allows.
 #[derive(Parser)]
@@ -89,33 +90,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    /// The request cannot be met as it stands.
-    #[error("{0}")]
-    Usage(String),
-    #[error("cannot use the kubeconfig: {0}")]
-    Kubeconfig(String),
-    #[error(transparent)]
-    Api(#[from] ApiError),
-    #[error(transparent)]
-    Read(#[from] ReadError),
-    #[error(transparent)]
-    Engine(#[from] crate::engine::Error),
-    #[error(transparent)]
-    Operator(#[from] crate::operator::Error),
-    #[error(transparent)]
-    Class(#[from] crate::runbooks::control_planes::class::Error),
-    #[error(transparent)]
-    Yaml(#[from] serde_saphyr::ser::Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-}
-
-type Outcome = Result<ExitCode, Error>;
-
-const TROUBLE: u8 = 2;
-
 /// Runs the `unsnag` program with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -154,19 +128,4 @@ impl Cli {
             }
         }
     }
-}
-
-/// Colour is dropped unless the output is a terminal. A reader that has left, such as `head`, is no error.
-fn print(text: &str) -> Outcome {
-    match anstream::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
-}
-
-fn confirm(question: &str) -> std::io::Result<bool> {
-    eprint!("{question} [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

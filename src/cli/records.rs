@@ -5,14 +5,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    Error, Outcome,
-    connect::{Cluster, Clusters, is_context},
-    print,
+    connect::{Cluster, Clusters},
+    outcome::{Error, Outcome, print},
 };
 use crate::{
-    api::{Phase, Remediation},
-    cluster::{ApiError, Connection, Kind, Query, Verb, Write, Writer, decode},
-    engine::{State, withhold_advice},
+    api::{Phase, Remediation, RunIn},
+    cluster::{ApiError, Connection, Kind, Query, Verb, Write, Writer, decode, dump::is_context},
+    engine::{State, fit_advice_to_state},
     operator::{MULTI_CLUSTER_POLICIES, RECORDS},
 };
 
@@ -64,11 +63,13 @@ pub async fn write_spec(connection: &Connection, record: &Remediation, spec: Val
 
 /// With advice that is safe to paste.
 pub fn for_showing(mut record: Remediation, cluster: &Cluster) -> Remediation {
+    let name = record.name_any();
     if let Some(status) = &mut record.status {
         // An earlier release may have written it.
-        withhold_advice(status);
-        if is_context(&cluster.name) {
-            status.causes.iter_mut().for_each(|cause| cause.pin_advice_to(&cluster.name));
+        fit_advice_to_state(status, &name);
+        for cause in status.causes.iter_mut().filter(|_| is_context(&cluster.name)) {
+            cause.pin_repairs_to(&cluster.name);
+            cause.advice.iter_mut().for_each(|advice| advice.pin(RunIn::Record, &cluster.name));
         }
     }
     record

@@ -41,7 +41,7 @@ pub fn causes(causes: &[Cause]) -> String {
         }
         if rank < CAUSES_IN_FULL {
             text.extend(cause.evidence.iter().take(EVIDENCE_LINES).map(|line| field("seen", &clip(line, 320))));
-            text.extend(cause.advice.iter().map(|line| field("next", line)));
+            text.extend(cause.advice.iter().map(|line| field("next", &line.to_string())));
         }
     }
     if causes.len() > CAUSES_IN_FULL {
@@ -108,9 +108,7 @@ pub fn record(record: &Remediation) -> String {
         text +=
             &format!("  Attempt {}: {} from {:.0}, {outcome}\n", attempt.number, attempt.action, attempt.started_at);
     }
-    if status.phase == Phase::Failed {
-        text += &format!("  Once the cause is mended: unsnag retry {}\n", one_line(&record.name_any()));
-    }
+
     text
 }
 

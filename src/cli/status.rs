@@ -5,9 +5,10 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use super::{
-    Outcome, ReportFormat,
     connect::Clusters,
-    print, records,
+    encode::ReportFormat,
+    outcome::{Outcome, print},
+    records,
     render::{BAD, BOLD, DIM, GOOD, WARN, paint},
 };
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
     cluster::{Kind, Object, views},
     engine::gate::pause_of,
     operator::{MULTI_CLUSTER_POLICIES, POLICIES},
+    survey::Rank,
     text::{clip, count, one_line},
 };
 
@@ -35,7 +37,7 @@ views! {
 #[derive(Serialize)]
 struct Overview {
     policies: Vec<Policy>,
-    /// The open ones, the most urgent first.
+    /// The open ones, the most urgent first, and among those the roots.
     records: Vec<OpenRecord>,
 }
 
@@ -64,6 +66,8 @@ struct OpenRecord {
     message: String,
     cause: String,
     opened_at: Option<Timestamp>,
+    #[serde(skip)]
+    rank: Rank,
 }
 
 pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
@@ -73,7 +77,9 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         policies.extend(records::list(&connection, kind).await?.into_iter().map(|object| Policy::of(kind, object)));
     }
     let mut records: Vec<_> = records::all(&connection).await?.into_iter().filter_map(OpenRecord::of).collect();
-    records.sort_by_key(|it| (it.phase != Phase::Failed, it.reason != "AwaitingApproval", it.phase != Phase::Running));
+    records.sort_by_key(|it| {
+        (it.phase != Phase::Failed, it.reason != "AwaitingApproval", it.phase != Phase::Running, it.rank)
+    });
     let overview = Overview { policies, records };
     print(&args.output.render(&overview, || overview.text(Timestamp::now()))?)
 }
@@ -161,6 +167,7 @@ impl OpenRecord {
         let status = Some(record.status.unwrap_or_default()).filter(|status| status.closed_at.is_none())?;
         Some(Self {
             name,
+            rank: Rank::of(&record.spec.target, &status.causes),
             target: record.spec.target,
             problem: record.spec.problem,
             phase: status.phase,

@@ -14,6 +14,14 @@ use crate::{api::API_VERSION, text::quote};
 
 /// The cluster of objects whose files do not name one.
 pub const FILES: &str = "files";
+/// The name of the cluster that we run in, where no kubeconfig gives it one.
+pub const IN_CLUSTER: &str = "in-cluster";
+
+/// Whether `--context` would take a cluster's name.
+pub fn is_context(name: &str) -> bool {
+    ![IN_CLUSTER, FILES, ""].contains(&name)
+}
+
 const DUMP_KIND: &str = "Dump";
 const FORMAT: u64 = 1;
 const NAMESPACE: &str = "metadata.namespace";

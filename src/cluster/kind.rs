@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::text::quote;
+use crate::api::Command;
 
 /// Built-in kinds are constants. The names may also be owned, so that a kind can be made while the program runs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -100,9 +100,8 @@ impl Kind {
         self.name == kind && self.group == api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
-    /// A kubectl command on one object, safe to paste.
-    pub fn kubectl(&self, verb: &str, namespace: &str, name: &str) -> String {
-        let scope = if namespace.is_empty() { String::new() } else { format!(" -n {}", quote(namespace)) };
-        format!("kubectl{scope} {verb} {}", quote(&format!("{}/{name}", self.qualified())))
+    /// A kubectl command on one object.
+    pub fn kubectl(&self, verb: &str, namespace: &str, name: &str) -> Command {
+        Command::kubectl(namespace, verb).value(&format!("{}/{name}", self.qualified()))
     }
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::{Interned, Kind, ReadError};
 use crate::{
-    api::{IGNORE_ANNOTATION, Target},
-    text::{Message, quote},
+    api::{Command, IGNORE_ANNOTATION, Target},
+    text::Message,
 };
 
 pub type Labels = BTreeMap<String, String>;
@@ -43,8 +43,8 @@ macro_rules! resource {
 pub(crate) use resource;
 
 /// `kind` is as a person would type it.
-pub fn fix_command(kind: &str, meta: &Meta) -> String {
-    format!("unsnag fix {} -n {}", quote(&format!("{kind}/{}", meta.name)), quote(&meta.namespace))
+pub fn fix_command(kind: &str, meta: &Meta) -> Command {
+    Command::unsnag("fix").value(&format!("{kind}/{}", meta.name)).words("-n").value(&meta.namespace)
 }
 
 pub trait Resource: Serialize + DeserializeOwned + 'static {
@@ -58,7 +58,7 @@ pub trait Resource: Serialize + DeserializeOwned + 'static {
         &self.meta().name
     }
 
-    fn kubectl(&self, verb: &str) -> String {
+    fn kubectl(&self, verb: &str) -> Command {
         Self::KIND.kubectl(verb, &self.meta().namespace, self.name())
     }
 

@@ -18,7 +18,8 @@ impl Hold {
     pub fn unless_clear(causes: impl IntoIterator<Item = Cause>) -> Result<(), Self> {
         let causes = Cause::grouped(causes);
         let Some(first) = causes.first() else { return Ok(()) };
-        Err(Self { reason: HoldReason::Unsafe, message: format!("held until this clears: {}", first.message), causes })
+        let first = Self::from(first.clone());
+        Err(Self { causes, ..first })
     }
 }
 

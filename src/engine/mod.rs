@@ -40,7 +40,7 @@ pub use key::{Key, RunbookId};
 pub use pass::{Engine, Memory, Report};
 pub use requeue::{Poll, Requeue};
 pub use runbook::*;
-pub use state::{Reason, State, abandon, withhold_advice};
+pub use state::{Reason, State, abandon, fit_advice_to_state};
 pub use step::*;
 pub use store::*;
 pub use subject::{Comparison, Inputs};

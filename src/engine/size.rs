@@ -57,7 +57,7 @@ mod tests {
 
         #[test]
         fn any_status_fits_keeps_its_root_cause_and_owns_up(causes in 1usize..60, places in 0usize..600, text in 0usize..900) {
-            let cause = |n| Cause::new(n, "\"".repeat(text)).seen("e".repeat(text)).at((0..places).map(|n| format!("node-{n}")));
+            let cause = |n| Cause::new(format!("{n}").as_str(),  "\"".repeat(text)).seen("e".repeat(text)).at((0..places).map(|n| format!("node-{n}")));
             let whole = RecordStatus { causes: (0..causes).map(cause).collect(), ..RecordStatus::default() };
             let mut status = whole.clone();
             fit(&mut status);

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Hold;
-use crate::api::{Cause, HoldReason, Journal, Outcome, Phase, RecordStatus};
+use crate::api::{Cause, Effect, HoldReason, Journal, Outcome, Phase, RecordStatus, RecordStep};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
@@ -90,29 +90,32 @@ pub fn abandon(stored: Option<&RecordStatus>, now: Timestamp) -> RecordStatus {
     let mut status = stored.cloned().unwrap_or_default();
     let left = if status.run.is_some() { ", so what its repair left there is not undone" } else { "" };
     close(&mut status, Phase::Dropped, Reason::ClusterGone, &format!("the hub no longer has this cluster{left}"), now);
-    withhold_advice(&mut status);
+    fit_advice_to_state(&mut status, "");
     super::timeline::carry_on(stored, &mut status, now);
     status
 }
 
-/// Only a record that is merely Observed leaves the repair to a person. A closed one advises nothing to run.
-pub fn withhold_advice(status: &mut RecordStatus) {
+/// Only a record that is merely Observed leaves the repair to a person. Any other advises its own next step, and
+/// nothing that would go round its policy.
+pub fn fit_advice_to_state(status: &mut RecordStatus, record: &str) {
     let state = State::of(status);
+    let is_left_to_a_person = state == State::Observed && !Reason::DoneInPart.is_given_by(status);
     for cause in &mut status.causes {
-        match state {
-            State::Observed if cause.reason != "Unknown" => {}
-            State::Closed => {
-                cause.drop_destructive_advice();
-                cause.advice.retain(|line| !line.contains("unsnag fix"));
-            }
-            // The controller would then roll out, with no check at all, what we have held or seen fail.
-            State::Waiting(HoldReason::Unsafe) | State::Failed => {
-                cause.drop_destructive_advice();
-                cause.advice.retain(|line| !line.contains("updateStrategy.type to RollingUpdate"));
-            }
-            State::Observed | State::Waiting(_) | State::Running | State::UndoBlocked => {
-                cause.drop_destructive_advice()
-            }
+        cause.drop_advice(&[Effect::RecordStep]);
+        if !is_left_to_a_person {
+            cause.drop_advice(&[Effect::Destroys, Effect::Repairs, Effect::RollsUnchecked]);
+        } else if cause.is_unknown() {
+            cause.drop_advice(&[Effect::Destroys]);
         }
+    }
+    let step = match state {
+        State::Waiting(HoldReason::AwaitingApproval) => RecordStep::Approve,
+        State::Waiting(HoldReason::AwaitingRing) => RecordStep::SeeRings,
+        State::Waiting(HoldReason::Suspended | HoldReason::Halted) => RecordStep::SeePolicy,
+        State::Failed => RecordStep::Retry,
+        _ => return,
+    };
+    if let Some(first) = status.causes.first_mut() {
+        first.advice.push(step.advice(record));
     }
 }

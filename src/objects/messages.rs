@@ -1,10 +1,13 @@
 //! What the messages of kubelets, runtimes, the scheduler and admission mean. In each table, order matters.
 
 use super::node::TaintMeaning;
-use crate::text::first_match;
+use crate::{
+    api::{Blame, CauseName},
+    text::first_match,
+};
 use Reason::*;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString)]
 pub enum Reason {
     ImageNotFound,
     ImagePullUnauthorized,
@@ -47,6 +50,29 @@ pub enum Reason {
     UnprovenChange,
     ProbeRefused,
     Unknown,
+}
+
+impl CauseName for Reason {
+    fn blames(&self) -> Blame {
+        match self {
+            NodeUnavailable | NodeUnderPressure => Blame::Nodes,
+            NetworkNotReady => Blame::Network,
+            CsiDriverMissing => Blame::Driver,
+            WebhookUnavailable => Blame::Webhook,
+            AdmissionDenied
+            | ImageNotFound
+            | ImagePullRateLimited
+            | ImagePullSlow
+            | ImagePullUnauthorized
+            | InsufficientResources
+            | NoMatchingNode
+            | RegistryUnreachable
+            | RegistryUntrusted
+            | RuntimeNotConfigured
+            | UntoleratedTaint => Blame::Surroundings,
+            _ => Blame::Target,
+        }
+    }
 }
 
 /// The waiting reasons of a container whose image is not on the node.

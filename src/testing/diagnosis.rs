@@ -60,7 +60,10 @@ impl World {
 
     /// All that the causes say.
     pub fn words(&self) -> String {
-        let lines = self.causes().into_iter().map(|it| [vec![it.message], it.evidence, it.advice].concat());
+        let lines = self
+            .causes()
+            .into_iter()
+            .map(|it| [vec![it.message], it.evidence, it.advice.into_iter().map(String::from).collect()].concat());
         lines.flatten().collect::<Vec<_>>().join("\n")
     }
 }

@@ -8,8 +8,9 @@ use crate::{
         Action, Limits, Mode, OnFailure, PolicySpec, Problem, ProblemRule, RemediationPolicy, Rollout, RolloutFlags,
         RunbookRule, Span, Waiver,
     },
-    cli::{runbooks::Sources, survey::Only},
+    cli::runbooks::Sources,
     engine::Key,
+    survey::Only,
 };
 
 #[derive(clap::Args)]

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api,
     api::{Phase, RecordStatus, StepState},
-    cli::Error,
+    cli::outcome::Error,
     engine,
     engine::{Engine, Memory, PolicySource, State},
 };
@@ -172,7 +172,5 @@ fn interruption(before: &RecordStatus) -> String {
     let running = before.plan.iter().flat_map(|plan| &plan.steps).find(|step| step.state == StepState::Running);
     let counted = running.and_then(|step| step.done.zip(step.total));
     let counted = counted.map_or(String::new(), |(done, total)| format!(" with {done} of {total} done"));
-    let waiting =
-        if before.message.starts_with("waiting") { format!(", while {}", before.message) } else { String::new() };
-    format!("stopped{counted}{waiting}; the temporary changes are undone, and the same command carries on")
+    format!("stopped{counted} ({}); the temporary changes are undone, and the same command carries on", before.message)
 }

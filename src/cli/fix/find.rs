@@ -10,11 +10,12 @@ use super::{
 };
 use crate::{
     api::{OnFailure, Phase, Problem, Target},
-    cli::{Error, survey::PATIENCE},
+    cli::outcome::Error,
     cluster::{ApiError, ApiServer, Ignored, Object, Query, ReadError, Reader, Scope, Weight, decode, views},
     engine::{Depth, GatherRequest, Key, Verdict, marker::Marker},
     operator::RECORDS,
     runbooks::Registry,
+    survey::PATIENCE,
     text::some_of,
 };
 

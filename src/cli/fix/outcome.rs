@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use crate::{
-    api::{self, Cause, HoldReason, Phase, Plan, Problem, RecordStatus, Target},
-    engine::{Key, Reason, State},
+    api::{self, Cause, Effect, HoldReason, Phase, Plan, Problem, RecordStatus, Target},
+    engine::{Hold, Key, Reason, State},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
@@ -69,12 +69,14 @@ impl Summary {
                 (Outcome::Held, "the target has changed since the plan was shown; run the command again".to_owned())
             }
             (State::Waiting(_) | State::Observed, _) => {
-                (Outcome::Held, status.message.trim_start_matches("held until this clears: ").to_owned())
+                let held_by =
+                    status.causes.first().filter(|cause| Hold::from((*cause).clone()).message == status.message);
+                (Outcome::Held, held_by.map_or(status.message, |cause| cause.message.clone()))
             }
         };
         let RecordStatus { reason, mut causes, plan, unchecked, .. } = status;
-        // Whoever reads this has just run that command.
-        causes.iter_mut().for_each(|cause| cause.advice.retain(|line| !line.contains(": unsnag fix ")));
+        // Whoever reads this has just run `unsnag fix`, and has no record.
+        causes.iter_mut().for_each(|cause| cause.drop_advice(&[Effect::Repairs, Effect::RecordStep]));
         Self {
             reason,
             problem: Some(key.problem),

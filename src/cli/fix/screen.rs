@@ -99,7 +99,8 @@ impl Screen {
         let count = step.done.zip(step.total);
         let counted = count.map_or(String::new(), |(done, total)| format!("{done} of {total} done; "));
         let message = counted + &one_line(&status.message);
-        let is_news = status.message.starts_with(char::is_lowercase) && message != shown.message;
+        // The first message only says that the repair starts.
+        let is_news = !shown.message.is_empty() && message != shown.message;
         if let Some(bar) = &shown.bar {
             // Each step has an equal share of the bar, which its items divide.
             let share = count.map_or(0, |(done, total)| 100 * u64::from(done) / u64::from(total.max(1)));

@@ -15,7 +15,7 @@ mod tests;
 
 pub use situation::{Facts, Instruction, PlannedWrite, Role, Situation};
 
-use super::{Poll, State, gate::ring_passing, subject, withhold_advice};
+use super::{Poll, State, fit_advice_to_state, gate::ring_passing, subject};
 use crate::{
     api::{HoldReason, RecordStatus},
     text::{clip, one_line},
@@ -54,10 +54,10 @@ pub fn decide(situation: &Situation) -> Decision {
     for _ in 0..MOST_TURNS {
         let turn = if status.run.is_some() { drive::drive } else { assess::assess };
         if let situation::Turn::Done(instruction) = turn(situation, &mut status) {
-            withhold_advice(&mut status);
+            fit_advice_to_state(&mut status, &situation.record.name);
             let cluster = &situation.record.target.cluster;
             if !cluster.is_empty() {
-                status.causes.iter_mut().for_each(|cause| cause.pin_all_advice_to(cluster));
+                status.causes.iter_mut().for_each(|cause| cause.pin_advice_to(cluster));
                 name_plan_for_approval(situation, &mut status);
             }
             return Decision { status, instruction };

@@ -1,7 +1,7 @@
 //! What the three kinds of workload have in common, and where their controllers differ.
 
 use crate::{
-    api::{Selector, Target},
+    api::{Command, Selector, Target},
     cluster::{Kind, Meta, Resource, fix_command},
     objects::{
         DaemonSet, Deployment, Pod, REVISION_LABEL, Shape, StatefulSet, TEMPLATE_GENERATION, Template, Toleration,
@@ -37,7 +37,7 @@ impl Workload {
         }
     }
 
-    pub fn kubectl(&self, verb: &str) -> String {
+    pub fn kubectl(&self, verb: &str) -> Command {
         of_any!(&self.shape, |it| it.kubectl(verb))
     }
 
@@ -46,7 +46,7 @@ impl Workload {
         Vec::from_iter(images.collect::<std::collections::BTreeSet<_>>())
     }
 
-    pub fn fix_command(&self) -> String {
+    pub fn fix_command(&self) -> Command {
         fix_command(&self.kind().name.to_lowercase(), self.meta())
     }
 

@@ -8,12 +8,11 @@ use super::{
     reason::Reason,
 };
 use crate::{
-    api::Cause,
+    api::{Advice, Cause, Command, Effect, RunIn},
     cluster::{ReadError, Resource, fix_command},
     engine::{Certainty, Verdict, marker},
-    objects::Workload,
+    objects::{Workload, messages},
     runbooks::rollouts::DeliberateSigns,
-    text::quote,
 };
 
 fn causes_of(verdict: Verdict) -> Vec<Cause> {
@@ -37,7 +36,7 @@ impl AddonChain {
             && self.workloads_of(package).all(is_well)
     }
 
-    fn causes(&self, addon: &Addon, package: &Package, fix: &str) -> Vec<Cause> {
+    fn causes(&self, addon: &Addon, package: &Package, fix: &Command) -> Vec<Cause> {
         let mut causes: Vec<_> = paused(package).into_iter().chain(errors::explain(&package.error)).collect();
         for workload in self.workloads_of(package) {
             let how = if package.is_guessed { ", going by its error, since its App does not lead there" } else { "" };
@@ -49,18 +48,12 @@ impl AddonChain {
                 .flat_map(causes_of)
             {
                 cause.evidence.splice(0..0, link.clone());
-                cause
-                    .advice
-                    .iter_mut()
-                    .filter(|it| it.contains("kubectl"))
-                    .for_each(|it| it.insert_str(0, "In the workload cluster: "));
-                // One command from here rolls the DaemonSet and has the package reconcile.
-                for line in &mut cause.advice {
-                    if let Some(lead) = line.strip_suffix(&workload.fix_command()) {
-                        *line = format!("{lead}{fix}");
-                    }
-                }
-                causes.push(cause);
+                let from_here = |advice: Advice| match advice.effect {
+                    // One command from here rolls the DaemonSet and has the package reconcile.
+                    Effect::Repairs => advice.with_command(fix.clone()),
+                    _ => advice.in_cluster(RunIn::Workload),
+                };
+                causes.push(Cause { advice: cause.advice.into_iter().map(from_here).collect(), ..cause });
             }
         }
         causes.extend(unready_resources(self, package));
@@ -98,10 +91,10 @@ pub fn paused(package: &Package) -> Option<Cause> {
 pub fn unready_resources(chain: &AddonChain, package: &Package) -> Vec<Cause> {
     let is_examined = |it: &Awaited| chain.workloads_of(package).any(|one| it.is(&one.target().kind, one.meta()));
     let explain = |Awaited { kind, namespace, name }| {
-        let scope = if namespace.is_empty() { String::new() } else { format!(" -n {}", quote(namespace)) };
+        let describe = Command::kubectl(namespace, "describe").value(&format!("{kind}/{name}"));
         Cause::new(Reason::ResourceNotReady, format!("kapp waits for {kind}/{name}, which does not become ready"))
             .seen(&package.error)
-            .advise(format!("In the workload cluster: kubectl{scope} describe {}", quote(&format!("{kind}/{name}"))))
+            .with_advice(Advice::run("Look at it", describe).in_cluster(RunIn::Workload))
     };
     let named = awaited(&package.error).into_iter().filter(|_| errors::is_wait(&package.error));
     named.filter(|it| !is_examined(it)).map(explain).collect()
@@ -151,7 +144,7 @@ impl Facts {
                 cause
             }));
         }
-        causes.sort_by_key(|cause| cause.reason == Reason::Unknown.to_string());
+        causes.sort_by_key(|cause| cause.is(Reason::Unknown));
         let causes = self.with_holds(causes, now);
         let since = self.troubled().filter_map(|addon| addon.condition.last_transition_time).min();
         Verdict::stuck(
@@ -163,11 +156,11 @@ impl Facts {
     /// Machines that are rolling explain old pods. No repair is advised that would be held.
     fn with_holds(&self, mut causes: Vec<Cause>, now: jiff::Timestamp) -> Vec<Cause> {
         let mut rolling = self.reasons_to_stand_down();
-        rolling.retain(|cause| cause.reason == Reason::MachinesRolling.to_string());
-        let is_about_old_pods = |cause: &Cause| cause.reason == "OnDeleteStrategy";
+        rolling.retain(|cause| cause.is(Reason::MachinesRolling));
+        let is_about_old_pods = |cause: &Cause| cause.is(messages::Reason::OnDeleteStrategy);
         let at = causes.iter().position(is_about_old_pods).unwrap_or(causes.len());
         if self.would_hold(now) {
-            causes.iter_mut().for_each(|cause| cause.advice.retain(|line| !line.contains("unsnag fix cluster")));
+            causes.iter_mut().for_each(|cause| cause.drop_advice(&[Effect::Repairs]));
         }
         causes.splice(at..at, rolling);
         causes
@@ -202,12 +195,13 @@ fn unknown(shown: &str, package: Option<&Package>) -> Cause {
         Cause::new(Reason::Unknown, "an add-on does not reconcile, and the evidence does not say why").seen(shown);
     let cause = package.iter().filter(|it| !it.error.is_empty()).fold(cause, |cause, it| cause.seen(&it.error));
     match package.and_then(|package| package.install.found()) {
-        Some(install) => cause.advise(format!("In the cluster that holds it: {}", install.kubectl("describe"))),
+        Some(install) => cause.advise_running("In the cluster that holds it", install.kubectl("describe")),
         None if package.is_some_and(|package| package.install.is_unread()) => {
             cause.seen("Its PackageInstall could not be read")
         }
-        None => cause
-            .seen("Its PackageInstall was not found")
-            .advise("In the workload cluster: kubectl get packageinstalls -A"),
+        None => cause.seen("Its PackageInstall was not found").with_advice(
+            Advice::run("Look for it", Command::kubectl("", "get").words("packageinstalls -A"))
+                .in_cluster(RunIn::Workload),
+        ),
     }
 }

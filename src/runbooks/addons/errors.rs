@@ -7,7 +7,7 @@ use super::{
     reason::Reason::{self, *},
 };
 use crate::{
-    api::Cause,
+    api::{Advice, Cause, Command, RunIn},
     cluster::Meta,
     objects::messages,
     text::{between, first_match, one_line},
@@ -106,10 +106,13 @@ pub fn explain(error: &str) -> Option<Cause> {
             "kapp-controller finds no version of the package that it may install".to_owned(),
             "Name a version that exists and is no downgrade.",
         ),
-        ApiServiceUnavailable => (
-            "an aggregated API does not answer, so kapp cannot list the cluster's kinds".to_owned(),
-            "Mend the pods behind it, or remove its APIService. In the workload cluster: kubectl get apiservices",
-        ),
+        ApiServiceUnavailable => {
+            let list = Command::kubectl("", "get").words("apiservices");
+            let advice =
+                Advice::run("Mend the pods behind it, or remove its APIService", list).in_cluster(RunIn::Workload);
+            let message = "an aggregated API does not answer, so kapp cannot list the cluster's kinds";
+            return Some(Cause::new(reason, message).seen(error).with_advice(advice));
+        }
         ManifestKindMissing => {
             ("the cluster does not know a kind that the package holds".to_owned(), "Install that CRD first.")
         }

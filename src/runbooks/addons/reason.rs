@@ -1,5 +1,7 @@
 //! The names of the causes.
 
+use crate::api::CauseName;
+
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 pub enum Reason {
     ClusterUnreachable,
@@ -22,3 +24,5 @@ pub enum Reason {
     MachinesRolling,
     Unknown,
 }
+
+impl CauseName for Reason {}

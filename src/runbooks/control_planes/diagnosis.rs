@@ -7,11 +7,10 @@ use super::{
     objects::KUBEADM_DEFAULT,
 };
 use crate::{
-    api::{Cause, Span},
+    api::{Advice, Cause, CauseName, Command, Span},
     cluster::{Condition, Resource, Truth, fix_command},
     engine::{Certainty, Verdict, after},
     runbooks::cluster_api::{Link, Machine},
-    text::quote,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -28,6 +27,8 @@ pub enum Reason {
     HealthCheckTooShort,
     Unknown,
 }
+
+impl CauseName for Reason {}
 
 impl Facts {
     /// The timeout that the first Machine was started with.
@@ -75,10 +76,10 @@ impl Facts {
                 infrastructure
                     .map_or(format!("{kind} {name} has reported nothing"), |it| format!("The Cluster has {it}")),
             )
-            .advise(format!(
-                "See that its provider runs, and read the {kind} and its Events: {}",
-                cluster.kubectl("describe")
-            ));
+            .advise_running(
+                format!("See that its provider runs, and read the {kind} and its Events"),
+                cluster.kubectl("describe"),
+            );
             return Verdict::stuck([cause], created);
         }
         let of_control_plane = self.control_plane.iter().flat_map(|it| &it.status.conditions.0);
@@ -89,7 +90,7 @@ impl Facts {
         let describe = self.control_plane.as_ref().map_or(cluster.kubectl("describe"), |it| it.kubectl("describe"));
         let cause = Cause::new(Reason::MachineNotCreated, "Cluster API has not created the first Machine")
             .seen(failure.map_or("The cluster has no control plane Machine".to_owned(), ToString::to_string))
-            .advise(format!("Mend the template or class that is named, and see that the controllers run: {describe}"));
+            .advise_running("Mend the template or class that is named, and see that the controllers run", describe);
         let since = failure.or(infrastructure).and_then(|it| it.last_transition_time);
         Verdict::stuck([cause], since.map_or(created, Certainty::Waiting))
     }
@@ -164,37 +165,30 @@ impl Facts {
             "With Avi, a new Service Engine takes 10 to 12 minutes to build: keep an extra one ready in its group."
                 .to_owned()
         });
-        self.by_hand().into_iter().chain(engine).fold(cause, Cause::advise)
+        self.by_hand().into_iter().chain(engine.map(Advice::words)).fold(cause, Cause::with_advice)
     }
 
     pub(super) fn is_owned_by_tanzu(&self) -> bool {
         self.cluster.metadata.owner_references.iter().any(|owner| owner.kind == "TanzuKubernetesCluster")
     }
 
-    fn by_hand(&self) -> Vec<String> {
-        let replace = format!(
-            "Then have the first Machine replaced, if the cluster has provably never held data: {}",
-            fix_command("cluster.cluster.x-k8s.io", &self.cluster.metadata)
+    fn by_hand(&self) -> Vec<Advice> {
+        let replace = Advice::run(
+            "Then have the first Machine replaced, if the cluster has provably never held data",
+            fix_command("cluster.cluster.x-k8s.io", &self.cluster.metadata),
         );
         let Some((namespace, class)) = self.cluster.class() else {
-            return vec!["Raise the init timeout on the KubeadmControlPlane.".to_owned(), replace];
+            return vec![Advice::words("Raise the init timeout on the KubeadmControlPlane."), replace];
         };
-        let clone = format!(
-            "Clone the class with a longer timeout: unsnag clusterclass {} -n {} --init-timeout 25m",
-            quote(class),
-            quote(namespace)
-        );
+        let clone =
+            Command::unsnag("clusterclass").value(class).words("-n").value(namespace).words("--init-timeout 25m");
+        let clone = Advice::run("Clone the class with a longer timeout", clone);
         if self.is_owned_by_tanzu() {
-            return vec![clone, "The TanzuKubernetesCluster would reset the class, so create the cluster anew as a Cluster of the clone.".to_owned()];
+            let anew = "The TanzuKubernetesCluster would reset the class, so create the cluster anew as a Cluster of the clone.";
+            return vec![clone, Advice::words(anew)];
         }
-        vec![
-            clone,
-            format!(
-                "Apply the clone, name it under spec.topology, and see TopologyReconciled turn True: {}",
-                self.cluster.kubectl("edit")
-            ),
-            replace,
-        ]
+        let apply = "Apply the clone, name it under spec.topology, and see TopologyReconciled turn True";
+        vec![clone, Advice::run(apply, self.cluster.kubectl("edit")), replace]
     }
 }
 
@@ -205,5 +199,5 @@ fn machine_failed(machine: &Machine) -> Cause {
         .seen(format!("Machine {} is in the phase {:?}", machine.name(), machine.status.phase));
     evidence
         .fold(cause, Cause::seen)
-        .advise(format!("Look at its infrastructure and bootstrap data: {}", machine.kubectl("describe")))
+        .advise_running("Look at its infrastructure and bootstrap data", machine.kubectl("describe"))
 }

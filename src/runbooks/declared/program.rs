@@ -9,10 +9,10 @@ use super::{
     pointer::Pointer,
 };
 use crate::{
-    api::{Cause, DeclaredCause, DeclaredRepair, RunbookSpec},
+    api::{Advice, Cause, DeclaredCause, DeclaredRepair, RunbookSpec},
     cluster::Kind,
     engine::Certainty,
-    text::{digest, redact},
+    text::{digest, one_line, redact},
 };
 
 const FORBIDDEN_GROUPS: [&str; 3] = ["rbac.authorization.k8s.io", "admissionregistration.k8s.io", "unsnag.dev"];
@@ -180,7 +180,11 @@ fn read_cause(
     let lines = lines
         .filter(|line| !line.is_null())
         .map(|line| line.as_str().map_or_else(|| redact(&line.to_string()), redact));
-    let cause =
-        lines.filter(|line| !line.is_empty()).fold(Cause::new(&declared.reason, &declared.message), Cause::seen);
-    Ok(Some((declared.advice.iter().fold(cause, Cause::advise), since.map_or(Certainty::Definite, Certainty::Waiting))))
+    let cause = lines
+        .filter(|line| !line.is_empty())
+        .fold(Cause::new(declared.reason.as_str(), &declared.message), Cause::seen);
+    Ok(Some((
+        declared.advice.iter().map(|line| Advice::from(one_line(line))).fold(cause, Cause::with_advice),
+        since.map_or(Certainty::Definite, Certainty::Waiting),
+    )))
 }

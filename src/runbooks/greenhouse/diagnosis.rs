@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::facts::{DELETION_ANNOTATIONS, Facts, KEY, OIDC_TYPE, SOURCE, has_workload_identity};
 use crate::{
-    api::{Cause, Problem},
+    api::{Advice, Cause, CauseName, Problem},
     cluster::{
         Resource, Secret, Truth, fix_command,
         kubeconfig::{Credential, Form, Summary, address},
@@ -28,6 +28,8 @@ pub enum Reason {
     StaleEndpoint,
     ForeignSecret,
 }
+
+impl CauseName for Reason {}
 
 pub fn is_complete(key: &Summary) -> bool {
     key.form == Form::Kubeconfig && key.credential != Credential::None
@@ -101,26 +103,37 @@ impl Facts {
         }
         let is_far = |time: Option<Timestamp>| time.filter(|time| *time > after(now, RENEWAL_WINDOW));
         let source_token = self.key(SOURCE).filter(|source| source.credential == Credential::Jwt);
-        let upgrade = "Greenhouse v0.7.0 and later recreate a missing key by themselves.";
+        let upgrade = Advice::words("Greenhouse v0.7.0 and later recreate a missing key by themselves.");
         let (reason, message, advice) = match (source_token.map(|it| is_far(it.expires)), is_far(self.expiry())) {
             (Some(Some(expires)), _) if !self.is_oidc() => (
                 LongLivedSourceToken,
-                format!("{KEY} is missing, and Greenhouse renews nothing while the token in {SOURCE} lasts until {expires}"),
-                vec![format!("Expiring the timestamp cannot help. Put a client certificate or a shorter token in {SOURCE}."), upgrade.to_owned()],
+                format!(
+                    "{KEY} is missing, and Greenhouse renews nothing while the token in {SOURCE} lasts until {expires}"
+                ),
+                vec![
+                    Advice::words(format!(
+                        "Expiring the timestamp cannot help. Put a client certificate or a shorter token in {SOURCE}."
+                    )),
+                    upgrade,
+                ],
             ),
             (None, Some(expiry)) if !self.is_oidc() => {
-                let patch = r#"'{"status":{"bearerTokenExpirationTimestamp":"2000-01-01T00:00:00Z"}}'"#;
-                let command = format!("{} --subresource=status --type=merge -p {patch}", self.cluster.kubectl("patch"));
-                let message = format!("{KEY} is missing, and Greenhouse does not recreate it while it takes the token to last until {expiry}");
-                (RenewalNotDue, message, vec![format!("Expire the timestamp: {command}"), upgrade.to_owned()])
+                let patch = r#"{"status":{"bearerTokenExpirationTimestamp":"2000-01-01T00:00:00Z"}}"#;
+                let command = self.cluster.kubectl("patch").words("--subresource=status --type=merge -p").value(patch);
+                let message = format!(
+                    "{KEY} is missing, and Greenhouse does not recreate it while it takes the token to last until {expiry}"
+                );
+                (RenewalNotDue, message, vec![Advice::run("Expire the timestamp", command), upgrade])
             }
             _ => (
                 GreenhouseNotRenewing,
                 format!("{KEY} is missing, although nothing keeps Greenhouse from recreating it"),
-                vec!["Expiring the timestamp cannot help. Read the log of Greenhouse's manager, and check that it can reach the cluster.".to_owned()],
+                vec![Advice::words(
+                    "Expiring the timestamp cannot help. Read the log of Greenhouse's manager, and check that it can reach the cluster.",
+                )],
             ),
         };
-        (reason, advice.into_iter().fold(Cause::new(reason, message).seen(self.inventory(secret)), Cause::advise))
+        (reason, advice.into_iter().fold(Cause::new(reason, message).seen(self.inventory(secret)), Cause::with_advice))
     }
 
     pub(super) fn why_invalid(&self, secret: &Secret, key: &Summary, now: Timestamp) -> Option<Cause> {
@@ -148,9 +161,8 @@ impl Facts {
         };
         let fix = fix_command("cluster.greenhouse.sap", &self.cluster.metadata);
         let cause = Cause::new(reason, format!("{KEY} {fault}, and Greenhouse does not replace a key that is present"));
-        let advice =
-            format!("To have it generated anew, with a backup and once Greenhouse has a credential that works: {fix}");
-        Some(cause.seen(self.inventory(secret)).advise(advice))
+        let advice = "To have it generated anew, with a backup and once Greenhouse has a credential that works";
+        Some(cause.seen(self.inventory(secret)).advise_running(advice, fix))
     }
 
     /// Why Greenhouse would have nothing to regenerate the key from.
@@ -176,9 +188,9 @@ impl Facts {
             Some(_) => return None,
         };
         let cause = Cause::new(Reason::NoUsableCredential, format!("Greenhouse cannot generate {KEY}: {fault}"));
-        Some(cause.seen(self.inventory(secret)).advise(format!(
-            "Check that the cluster is up, and give the Secret working access to it: {}",
-            secret.kubectl("edit")
-        )))
+        Some(cause.seen(self.inventory(secret)).advise_running(
+            "Check that the cluster is up, and give the Secret working access to it",
+            secret.kubectl("edit"),
+        ))
     }
 }

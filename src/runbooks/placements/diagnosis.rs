@@ -9,10 +9,10 @@ use super::{
     stages::{Reason, Stage},
 };
 use crate::{
-    api::Cause,
+    api::{Cause, Command},
     cluster::{Condition, Resource, Truth},
     engine::{Certainty, Diagnosis, Verdict},
-    text::{quote, some_of},
+    text::some_of,
 };
 
 /// Beside a definite fault, a member that merely waits is worth naming only after this long.
@@ -175,8 +175,8 @@ impl Facts {
             _ => {
                 let cause = seen(stage.cause(Reason::Unknown, "the stage does not finish, and the evidence does not say why"));
                 let failures = self.works(name).filter_map(|it| Some(format!("Work {} has {}", it.metadata.path(), it.failure(&["Applied", "Available", "DiffReported"])?)));
-                let works = format!("kubectl -n {} get works.placement.kubernetes-fleet.io -o yaml", quote(&format!("fleet-member-{name}")));
-                Standing::Waiting(vec![failures.fold(cause, Cause::seen).advise(format!("Check the hub and member agents, and read the Works: {works}"))])
+                let works = Command::kubectl(&format!("fleet-member-{name}"), "get").words("works.placement.kubernetes-fleet.io -o yaml");
+                Standing::Waiting(vec![failures.fold(cause, Cause::seen).advise_running("Check the hub and member agents, and read the Works", works)])
             }
         }
     }
@@ -229,7 +229,8 @@ impl Facts {
             return cause;
         }
         let taint =
-            quote(r#"[{"op":"add","path":"/spec/taints","value":[{"key":"unsnag.dev/avoid","effect":"NoSchedule"}]}]"#);
+            r#"[{"op":"add","path":"/spec/taints","value":[{"key":"unsnag.dev/avoid","effect":"NoSchedule"}]}]"#;
+        let taint = Member::KIND.kubectl("patch", "", member).words("--type=json -p").value(taint);
         let eviction = serde_json::json!({
             "apiVersion": "placement.kubernetes-fleet.io/v1beta1",
             "kind": "ClusterResourcePlacementEviction",
@@ -238,8 +239,8 @@ impl Facts {
         });
         cause
             .advise(format!("Moving off {member} cannot be undone: on its return it deletes all that this placement put there or adopted, namespaces with their volumes included."))
-            .advise(format!("If there is a spare cluster, first taint it for all placements (this replaces its taints): {} --type=json -p {taint}", Member::KIND.kubectl("patch", "", member)))
-            .advise(format!("Then evict, and untaint once the new member is available: printf %s {} | kubectl create -f -", quote(&eviction.to_string())))
+            .advise_running("If there is a spare cluster, first taint it for all placements (this replaces its taints)", taint)
+            .advise_running("Then evict, and untaint once the new member is available", Command::kubectl("", "create").words("-f -").reading(&eviction.to_string()))
     }
 
     fn held_back(&self, held: &[&MemberStatus], blockers: &[&String]) -> Option<Cause> {

@@ -10,8 +10,8 @@ use super::{
     },
 };
 use crate::{
-    api::Cause,
-    text::{first_match, quote, some_of},
+    api::{Advice, Cause, Command, RunIn},
+    text::{first_match, some_of},
 };
 
 const SHOWN_PER_MEMBER: usize = 3;
@@ -66,11 +66,14 @@ pub fn causes(member: &MemberStatus, failed: &[Manifest], stage: Stage) -> Vec<C
             ));
         }
         match manifests.first().filter(|it| reason == ResourceNotAvailable && it.is_workload()) {
-            Some(it) => cause.advise(format!(
-                "Add the member's --context beside the hub's, or run there: unsnag diagnose -n {} {}",
-                quote(&it.namespace),
-                quote(&format!("{}/{}", it.kind, it.name))
-            )),
+            Some(it) => {
+                let diagnose = Command::unsnag("diagnose")
+                    .words("-n")
+                    .value(&it.namespace)
+                    .value(&format!("{}/{}", it.kind, it.name));
+                let advice = Advice::run("Add the member's --context beside the hub's, or run there", diagnose);
+                cause.with_advice(advice.in_cluster(RunIn::Member))
+            }
             None => cause,
         }
     };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    api::{Selector, Target},
+    api::{Command, Selector, Target},
     cluster::{Condition, Conditions, Ignored, Kind, Meta, Object, Query, Resource, Truth, resource, views},
     text::Message,
 };
@@ -222,7 +222,7 @@ impl Placement {
         if self.is_namespaced() { Namespaced::<Self>::KIND } else { Self::KIND }
     }
 
-    pub fn kubectl(&self, verb: &str) -> String {
+    pub fn kubectl(&self, verb: &str) -> Command {
         self.kind().kubectl(verb, &self.metadata.namespace, self.name())
     }
 

@@ -28,7 +28,7 @@ impl Placement {
         Some(
             cause
                 .seen(format!("The placement has {condition}"))
-                .advise(format!("Correct spec.resourceSelectors: {}", self.kubectl("edit"))),
+                .advise_running("Correct spec.resourceSelectors", self.kubectl("edit")),
         )
     }
 
@@ -39,10 +39,7 @@ impl Placement {
                 "the resource selectors match nothing on the hub, so nothing is placed",
             )
             .seen("The placement's status lists no selectedResources")
-            .advise(format!(
-                "Create the resources on the hub, or correct spec.resourceSelectors: {}",
-                self.kubectl("edit")
-            ))
+            .advise_running("Create the resources on the hub, or correct spec.resourceSelectors", self.kubectl("edit"))
     }
 }
 
@@ -73,7 +70,7 @@ impl Facts {
             causes.push(
                 Stage::Scheduled
                     .cause(Reason::NotEnoughClusters, &tally)
-                    .advise(format!("Join more members, or ask for fewer: {}", placement.kubectl("edit"))),
+                    .advise_running("Join more members, or ask for fewer", placement.kubectl("edit")),
             );
         }
         let conditions =

@@ -4,7 +4,7 @@ use strum::VariantArray;
 
 use super::objects::{MemberStatus, Placement, PlacementType, StrategyType};
 use crate::{
-    api::Cause,
+    api::{Cause, CauseName},
     cluster::{Condition, Truth},
     engine::{Cell, Grid},
 };
@@ -55,6 +55,8 @@ pub enum Reason {
     RolloutHeldByMember,
     Unknown,
 }
+
+impl CauseName for Reason {}
 
 impl Stage {
     pub fn of(condition: &Condition) -> Option<Self> {

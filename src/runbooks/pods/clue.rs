@@ -1,7 +1,7 @@
 //! One sign of why a pod does not work.
 
 use crate::{
-    api::Cause,
+    api::{Cause, Command},
     cluster::Resource,
     objects::{ContainerStatus, Pod, Workload, messages::Reason},
 };
@@ -44,17 +44,22 @@ impl<'a> PodContext<'a> {
 
     /// For what no table knows. The message says how far the pod has come, and the evidence the rest.
     pub(super) fn unknown(self, message: &str, seen: impl ToString) -> Clue<'a> {
-        self.clue(Reason::Unknown, message, seen).advise(format!("Look at one: {}", self.pod.kubectl("describe")))
+        self.clue(Reason::Unknown, message, seen).advise_running("Look at one", self.pod.kubectl("describe"))
     }
 
-    pub(super) fn logs(self, container: &str) -> String {
-        format!("{} -c {}", self.pod.kubectl("logs"), crate::text::quote(container))
+    pub(super) fn logs(self, container: &str) -> Command {
+        self.pod.kubectl("logs").words("-c").value(container)
     }
 }
 
 impl<'a> Clue<'a> {
     pub(super) fn advise(mut self, advice: impl AsRef<str>) -> Self {
         self.causes = self.causes.into_iter().map(|cause| cause.advise(&advice)).collect();
+        self
+    }
+
+    pub(super) fn advise_running(mut self, words: &str, command: Command) -> Self {
+        self.causes = self.causes.into_iter().map(|cause| cause.advise_running(words, command.clone())).collect();
         self
     }
 

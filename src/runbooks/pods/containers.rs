@@ -70,7 +70,7 @@ pub fn exited<'a>(it: PodContext<'a>, status: &'a ContainerStatus, exit: Option<
     } else if let Some(failure) = fatal_probe(it, status, exit) {
         let probe = if failure.message.starts_with("Startup") { "startup" } else { "liveness" };
         it.clue(LivenessProbeFailed, format!("the container {name} is killed by its {probe} probe"), failure)
-            .advise(format!("Read its last log: {} --previous", it.logs(name)))
+            .advise_running("Read its last log", it.logs(name).words("--previous"))
             .advise(
                 it.workload
                     .fix("Correct the probe's port and path, or give a slow start more time with a startup probe,"),
@@ -80,7 +80,7 @@ pub fn exited<'a>(it: PodContext<'a>, status: &'a ContainerStatus, exit: Option<
             .advise(it.workload.fix("Correct the command, or use an image that has it,"))
     } else {
         it.clue(CrashLoop, format!("the container {name} keeps exiting"), seen)
-            .advise(format!("Read its last log: {} --previous", it.logs(name)))
+            .advise_running("Read its last log", it.logs(name).words("--previous"))
             .advise(it.workload.fix("Mend the new version, or go back to the last one,"))
     };
     clue.of_container(status)

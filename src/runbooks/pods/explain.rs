@@ -1,13 +1,13 @@
 //! The causes that the diagnosis and the checks before a repair both give, in words and with their fix.
 
 use crate::{
-    api::Cause,
+    api::{Cause, Command},
     cluster::Resource,
     objects::{
         Node, Pod, PodSpec, Shape, Taint, TaintMeaning, Toleration, Workload, manager, messages, messages::Reason::*,
         port_holders, shortages, untolerated,
     },
-    text::{between, quote},
+    text::between,
 };
 
 impl Workload {
@@ -42,10 +42,13 @@ impl Workload {
             Shape::DaemonSet(_) => "so a pod that leaves such a node is never replaced",
             Shape::Deployment(..) | Shape::StatefulSet(_) => "which keeps it off the nodes that it selects",
         };
-        let removal = quote(&format!("{}:{}-", taint.key, taint.effect));
+        let removal = format!("{}:{}-", taint.key, taint.effect);
         Cause::new(UntoleratedTaint, format!("the pod does not tolerate the taint {taint}, {consequence}"))
             .advise(self.fix(format!("If it belongs on these nodes, add the toleration {}", taint.toleration())))
-            .advise(format!("If the taint is a mistake: kubectl taint node {} {removal}", quote(node)))
+            .advise_running(
+                "If the taint is a mistake",
+                Command::kubectl("", "taint").words("node").value(node).value(&removal),
+            )
     }
 
     /// What keeps a pod with `spec` off a node, once `except` is gone from it.
@@ -76,7 +79,10 @@ impl Workload {
 
     pub fn over_quota(&self) -> Cause {
         Cause::new(QuotaExceeded, "a ResourceQuota does not admit the new pod")
-            .advise(format!("See what is left: kubectl -n {} describe resourcequota", quote(&self.meta().namespace)))
+            .advise_running(
+                "See what is left",
+                Command::kubectl(&self.meta().namespace, "describe").words("resourcequota"),
+            )
             .advise(self.fix("Raise the quota, or set requests and limits that fit it"))
     }
 
@@ -94,7 +100,7 @@ impl Workload {
                 WebhookUnavailable,
                 format!("the admission webhook {} does not answer, so no pod can be created", webhook.unwrap_or("")),
             )
-            .advise("Bring the webhook's own pods back first: unsnag diagnose -A"),
+            .advise_running("Bring the webhook's own pods back first", Command::unsnag("diagnose").words("-A")),
             Some(AdmissionDenied) => {
                 let level =
                     between(message, "PodSecurity \"", "\"").map(|level| format!("the Pod Security level {level}"));
@@ -104,26 +110,26 @@ impl Workload {
                     .advise(self.fix("Exempt the workload from that rule, or make the pod meet it"))
             }
             _ => Cause::new(Unknown, "the API server refuses the new pod")
-                .advise(format!("Look at its Events: {}", self.kubectl("describe"))),
+                .advise_running("Look at its Events", self.kubectl("describe")),
         }
     }
 }
 
-fn look_at(node: &str) -> String {
-    if node.is_empty() { "kubectl get nodes".to_owned() } else { Node::KIND.kubectl("describe", "", node) }
+fn look_at(node: &str) -> Command {
+    if node.is_empty() { Command::kubectl("", "get").words("nodes") } else { Node::KIND.kubectl("describe", "", node) }
 }
 
 pub fn node_unavailable(node: &str) -> Cause {
     Cause::new(NodeUnavailable, "nodes that the pods need are down or cordoned")
-        .advise(format!("Bring the nodes back, or delete those that are gone for good: {}", look_at(node)))
+        .advise_running("Bring the nodes back, or delete those that are gone for good", look_at(node))
 }
 
 pub fn under_pressure(node: &str, pressure: &str) -> Cause {
     Cause::new(NodeUnderPressure, format!("nodes are under {pressure}, so their kubelets evict or refuse the pod"))
-        .advise(format!("Free what the nodes are short of, or replace them: {}", look_at(node)))
+        .advise_running("Free what the nodes are short of, or replace them", look_at(node))
 }
 
 pub fn network_not_ready() -> Cause {
     Cause::new(NetworkNotReady, "the node's network plugin cannot give the pod a network")
-        .advise("Mend the CNI's own pods on these nodes first: unsnag diagnose -A")
+        .advise_running("Mend the CNI's own pods on these nodes first", Command::unsnag("diagnose").words("-A"))
 }

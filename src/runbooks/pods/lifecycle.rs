@@ -57,7 +57,7 @@ pub fn eviction(workload: &Workload, node: &str, message: &str) -> (Reason, Caus
         }
         None => {
             let cause = Cause::new(Evicted, "pods keep failing on their node, and being replaced");
-            (Evicted, cause.advise(format!("Look at its Events: {}", workload.kubectl("describe"))))
+            (Evicted, cause.advise_running("Look at its Events", workload.kubectl("describe")))
         }
     }
 }
@@ -83,7 +83,7 @@ pub fn rejected(it: PodContext) -> Option<Clue> {
                 "the kubelet cannot allocate the devices or CPUs that the pod asks for",
                 seen,
             );
-            clue.advise(format!("Check the node's device plugin and topology policy: {}", it.pod.kubectl("describe")))
+            clue.advise_running("Check the node's device plugin and topology policy", it.pod.kubectl("describe"))
         }
         _ => it.unknown("pods end, and do not run on", seen).in_time(),
     })

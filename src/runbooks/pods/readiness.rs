@@ -18,7 +18,7 @@ pub fn init_container(it: PodContext) -> Option<Clue> {
     let status = it.pod.status.init_container_statuses.iter().filter(is_to_end).find(|status| is_running(status))?;
     let message = format!("the init container {} does not finish", status.name);
     let clue = it.clue(InitContainerWaiting, message, "still running").of_container(status);
-    Some(clue.advise(format!("See what it waits for: {}", it.logs(&status.name))).in_time())
+    Some(clue.advise_running("See what it waits for", it.logs(&status.name)).in_time())
 }
 
 pub fn probe(it: PodContext) -> Option<Clue> {
@@ -34,7 +34,7 @@ pub fn probe(it: PodContext) -> Option<Clue> {
         let probe = if seen.contains("Startup probe ") { "startup" } else { "readiness" };
         let message = format!("the container {} runs, and does not pass its {probe} probe", status.name);
         let clue = it.clue(ReadinessProbeFailed, message, seen).of_container(status);
-        let clue = clue.advise(format!("Read its log: {}", it.logs(&status.name)));
+        let clue = clue.advise_running("Read its log", it.logs(&status.name));
         Some(
             clue.advise(it.workload.fix("If the program is well, correct the probe's port, path or timeout")).in_time(),
         )

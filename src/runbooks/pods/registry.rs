@@ -2,7 +2,7 @@
 
 use super::clue::PodContext;
 use crate::{
-    api::Cause,
+    api::{Blame, Cause},
     objects::{
         Node,
         messages::Reason::{self, *},
@@ -35,7 +35,7 @@ pub fn explain(it: PodContext, reason: Reason, container: &str, seen: &str) -> C
                 _ if is_absent => format!("the kubelet could not read all of its pull secrets ({secrets})"),
                 _ => format!("the pod has the pull secrets {secrets}"),
             };
-            cause(format!("{host} refuses the image {image}, and {sent}"))
+            Cause { blames: Blame::Registry(host.to_owned()), ..cause(format!("{host} refuses the image {image}, and {sent}")) }
                     .advise("Check the image's name as well as the credentials: registries give this answer for a repository that does not exist.")
                     .advise(workload.fix(format!("Name a pull secret for {host} under imagePullSecrets")))
         }

@@ -8,7 +8,7 @@ use super::{
     explain::{node_unavailable, under_pressure},
 };
 use crate::{
-    api::Cause,
+    api::{Cause, Command},
     cluster::{Resource, Truth},
     objects::{
         Pod, PodTerm, Shape, TaintMeaning, messages,
@@ -136,7 +136,10 @@ pub fn by_verdict(it: PodContext, reason: Reason, seen: String) -> Clue {
         }
         HostPortConflict => workload.port_taken(&some_of(pod.spec.host_ports().iter().map(ToString::to_string))),
         UntoleratedTaint => Cause::new(reason, "the nodes that it selects have taints that it does not tolerate")
-            .advise("List the taints: kubectl get nodes -o custom-columns=NAME:.metadata.name,TAINTS:.spec.taints")
+            .advise_running(
+                "List the taints",
+                Command::kubectl("", "get").words("nodes -o custom-columns=NAME:.metadata.name,TAINTS:.spec.taints"),
+            )
             .advise(workload.fix("If your team set the taint, and the pod belongs there, add a toleration")),
         NoMatchingNode => {
             let labels = some_of(pod.spec.node_selector.iter().map(|(key, value)| format!("{key}={value}")));

@@ -2,9 +2,10 @@
 
 use super::{Clue, clue::PodContext, sandbox, scheduler};
 use crate::{
+    api::Command,
     cluster::Resource,
     objects::{Claim, Event, Pod, Shape, messages, messages::Reason::*},
-    text::{between, quote, some_of},
+    text::{between, some_of},
 };
 
 fn claims<'a>(it: PodContext<'a>) -> impl Iterator<Item = &'a Claim> {
@@ -44,11 +45,9 @@ pub fn unbound_claim(it: PodContext) -> Option<Clue> {
         ));
         clue.is_definite |= failure.is_some_and(|event| !may_pass(event)) || claim.status.phase == "Lost";
     }
-    let describe = format!("kubectl -n {} describe persistentvolumeclaims", quote(&it.pod.metadata.namespace));
+    let describe = Command::kubectl(&it.pod.metadata.namespace, "describe").words("persistentvolumeclaims");
     Some(
-        clue.advise(format!(
-            "See that its StorageClass exists and its provisioner runs, or provide a volume: {describe}"
-        )),
+        clue.advise_running("See that its StorageClass exists and its provisioner runs, or provide a volume", describe),
     )
 }
 

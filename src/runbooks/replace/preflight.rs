@@ -160,7 +160,7 @@ impl Facts {
                 let cause = condition
                     .into_iter()
                     .fold(cause, |cause, it| cause.seen(format!("PodDisruptionBudget {}: {it}", budget.name())));
-                Some(cause.advise(format!("{advice}: {}", budget.kubectl("edit"))))
+                Some(cause.advise_running(advice, budget.kubectl("edit")))
             }
             _ => Some(
                 cause("several disruption budgets cover the pod, and Kubernetes evicts no such pod".to_owned())

@@ -339,8 +339,5 @@ fn unexplained(workload: &Workload) -> Option<Sign> {
         .seen(format!("{}: {}", workload.target(), workload.counters()))
         .at(leaving.iter().map(|pod| pod.node()));
     let cause = leaving.iter().fold(cause, |cause, pod| cause.seen(format!("Pod {} is still terminating", pod.name())));
-    Some(Sign {
-        causes: vec![cause.advise(format!("Look at its Events: {}", workload.kubectl("describe")))],
-        certainty,
-    })
+    Some(Sign { causes: vec![cause.advise_running("Look at its Events", workload.kubectl("describe"))], certainty })
 }

@@ -1,7 +1,7 @@
 //! `OnDeleteRolloutStalled` and `StatefulSetRolloutStalled`: pods run an old revision, and nothing will replace them.
 
 use crate::{
-    api::Cause,
+    api::{Advice, Cause},
     cluster::Resource,
     engine::{Certainty, Verdict},
     objects::{Pod, PodSpec, Shape, Stability, Workload, manager, manager::Manager, messages::Reason},
@@ -105,13 +105,10 @@ impl Workload {
             }
             causes.insert(
                 0,
-                self.not_replaced(pod).advise(match self.is_of_an_abandoned_revision(pod) {
-                    true => format!("To replace it once its successor is proved able to start: {}", self.fix_command()),
-                    false => {
-                        "Its revision has worked before, so it may be recovering data. unsnag leaves that to its owner."
-                            .to_owned()
-                    }
-                }),
+                self.not_replaced(pod).with_advice(match self.is_of_an_abandoned_revision(pod) {
+true => Advice::run("To replace it once its successor is proved able to start", self.fix_command()),
+false => Advice::words("Its revision has worked before, so it may be recovering data. unsnag leaves that to its owner."),
+}),
             );
             // Their advice is to mend a template, which has been done.
             causes.extend(clue.causes().map(|cause| Cause { advice: Vec::new(), ..cause }));
@@ -160,14 +157,10 @@ impl Workload {
         }
         let deliberate = self.deliberate(signs).map(|cause| cause.at(old.iter().map(|pod| pod.node())));
         if deliberate.is_none() {
-            let meta = self.meta();
-            let fix = self.fix_command();
-            cause = cause
-                .advise(format!(
-                    "For a lasting cure, set updateStrategy.type to RollingUpdate {}.",
-                    manager::source(meta)
-                ))
-                .advise(format!("To replace the pods, each only once its successor is proved able to start: {fix}"));
+            cause = cause.with_advice(Advice::switch_to_rolling_update(&manager::source(self.meta()))).advise_running(
+                "To replace the pods, each only once its successor is proved able to start",
+                self.fix_command(),
+            );
         }
 
         deliberate.into_iter().chain([cause]).collect()

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const RESTORE: &str = "rollout: {onFailure: Restore}";
-const PUTS_BACK: &str = "evict new-0, restore node-0, mending";
+const PUTS_BACK: &str = "evict new-0, restore node-0, restoring";
 const READY: &str = "Pod/agent-* {spec: {nodeName: node-0},
     status: {phase: Running, conditions: [{type: Ready, status: True}]}};";
 const BOUND: &str = "Pod/agent-* {spec: {nodeName: node-0}};";
@@ -121,16 +121,16 @@ fn nothing_is_put_back_until_the_controller_has_seen_on_delete() {
     let mut repair = emptied(RollingUpdate, "", RESTORE);
     let lagging =
         format!("{SET} {{status: {{observedGeneration: {}}}}};", repair.world.get(SET)["metadata"]["generation"]);
-    assert_eq!(repair.after(&(lagging + &crashing(0))), "patch DaemonSet, mending");
+    assert_eq!(repair.after(&(lagging + &crashing(0))), "patch DaemonSet, restoring");
     assert_eq!(repair.after(&format!("{SET} {{status: {{observedGeneration: current}}}}")), PUTS_BACK);
 }
 
 #[test]
 fn after_a_lost_race_the_old_pod_stands_by_until_it_is_sure_to_be_kept() {
     let mut repair = restoring();
-    assert_eq!(repair.after(&outrun(2)), "stand by on node-0, mending");
+    assert_eq!(repair.after(&outrun(2)), "stand by on node-0, restoring");
     assert_ne!(restored(&repair)["metadata"]["labels"]["app"], "agent");
-    assert_eq!(repair.after(BOUND), "evict new-0, patch Pod, mending");
+    assert_eq!(repair.after(BOUND), "evict new-0, patch Pod, restoring");
     let labels = &restored(&repair)["metadata"]["labels"];
     assert_eq!(*labels, json!({"app": "agent", "controller-revision-hash": "old", RESTORED_LABEL: "true"}));
 
@@ -143,7 +143,7 @@ fn a_standby_that_has_no_room_gets_that_of_the_broken_pod() {
     let mut repair = restoring();
     repair.after(&outrun(2));
     let no_port = unschedulable("1 node(s) didn't have free ports").replace("new-0", "agent-*");
-    assert_eq!(repair.after(&no_port), "evict new-0, mending");
+    assert_eq!(repair.after(&no_port), "evict new-0, restoring");
 }
 
 #[test]
@@ -152,14 +152,14 @@ fn a_pause_deletes_a_standby_and_leaves_a_pod_that_is_back() {
     assert_eq!(repair.clone().undo(), "delete Lease");
     repair.after(&outrun(2));
     assert!(restored(&repair)["metadata"]["labels"][PROBE_LABEL].is_string());
-    assert_eq!([repair.undo(), repair.run()], ["delete Pod, delete Lease", "stand by on node-0, mending"]);
+    assert_eq!([repair.undo(), repair.run()], ["delete Pod, delete Lease", "stand by on node-0, restoring"]);
 }
 
 #[test]
 fn a_controller_that_always_wins_gets_five_tries() {
     let mut repair = restoring();
     for uid in 2..=5 {
-        assert_eq!(repair.after(&outrun(uid)), "stand by on node-0, mending", "try {uid}");
+        assert_eq!(repair.after(&outrun(uid)), "stand by on node-0, restoring", "try {uid}");
     }
     assert_eq!(repair.after(&outrun(6)), "delete Lease, failed RestoreFailed CrashLoop");
     assert_eq!(repair.at("23:00:00").run(), "failed RestoreFailed CrashLoop");
@@ -171,13 +171,13 @@ fn an_old_pod_that_does_not_come_back_ends_the_repair() {
     let failed = "delete Lease, failed RestoreFailed CrashLoop";
     let crashed = |times| format!("Pod/agent-* {{status: {{containerStatuses: [{{name: agent, restartCount: {times}, state: {{waiting: {{reason: CrashLoopBackOff}}}}}}]}}}}");
     for (clock, edits, expected, says) in [
-        ("10:00:05", crashed(2), "mending", "putting the old pod back on node-0"),
+        ("10:00:05", crashed(2), "restoring", "putting the old pod back on node-0"),
         ("10:00:05", crashed(3), failed, "fails too (CrashLoop)"),
         ("10:00:05", waiting("agent-*", "ErrImagePull", "manifest unknown"), failed, "fails too (ImageNotFound)"),
         ("10:00:05", "Pod/agent-* null; ControllerRevision/old null".to_owned(), failed, "no longer exists"),
         ("10:00:05", format!("Pod/agent-* null; Node/node-0 {TAINTED}"), failed, "does not tolerate"),
         ("10:10:30", String::new(), failed, "still without a working pod: node-0"),
-        ("10:10:29", String::new(), "mending", "putting the old pod back on node-0"),
+        ("10:10:29", String::new(), "restoring", "putting the old pod back on node-0"),
     ] {
         let mut repair = restoring();
         assert_eq!(repair.at(clock).after(&edits), expected, "{edits}");
@@ -219,5 +219,5 @@ fn every_node_in_flight_is_restored_and_one_that_has_soaked_is_not() {
     assert_eq!(repair.run(), "create Lease, evict old-0, evict old-1, verifying");
     assert_eq!(repair.at("10:00:31").after(&pod("new", 0, "10:00:00")), "evict old-2, verifying");
     let run = repair.after(&(crashing(1) + &pod("new", 2, "10:00:31")));
-    assert_eq!(run, "evict new-1, restore node-1, evict new-2, restore node-2, mending");
+    assert_eq!(run, "evict new-1, restore node-1, evict new-2, restore node-2, restoring");
 }

@@ -66,7 +66,7 @@ fn no_advice_is_to_tolerate_a_taint_that_the_system_has_set() {
             [format!("Node/* {{spec: {{taints: [{{key: {key}, effect: NoSchedule}}]}}}}"), "Node/* null".to_owned()]
         {
             let causes = deployment().with(&unschedulable(&message)).with(&nodes).causes();
-            let advice = causes.iter().flat_map(|cause| cause.advice.clone()).collect::<String>();
+            let advice = causes.iter().flat_map(|cause| &cause.advice).map(ToString::to_string).collect::<String>();
             assert!(!causes.is_empty() && !advice.contains("toleration"), "{key}: {advice}");
         }
     }

@@ -2,38 +2,18 @@
 
 use std::{convert::Infallible, str::FromStr};
 
-use crate::{
-    api::Selector,
-    cli::{Error, runbooks::Sources},
-    cluster::Kind,
-    runbooks::Registry,
-};
+use crate::{api::Selector, cluster::Kind, runbooks::Registry};
 
-#[derive(Default, clap::Args)]
+#[derive(Default)]
 pub struct Selection {
-    /// One target, such as daemonset/antrea-agent, or one kind
-    #[arg(value_name = "KIND/NAME")]
     pub only: Option<Only>,
-    /// The namespace to read, instead of the context's
-    #[arg(long, short)]
+    /// As it was asked for.
     pub namespace: Option<String>,
-    /// Read every namespace
-    #[arg(long, short = 'A', conflicts_with = "namespace")]
     pub all_namespaces: bool,
-    /// Only targets with these labels, such as app=web,tier!=db
-    #[arg(long, short = 'l')]
     pub selector: Option<Selector>,
-    #[command(flatten)]
-    pub sources: Sources,
 }
 
 impl Selection {
-    pub fn registry(&self) -> Result<Registry, Error> {
-        let registry = self.sources.registry()?;
-        self.only.iter().try_for_each(|only| only.kinds(&registry).map(drop))?;
-        Ok(registry)
-    }
-
     pub fn name(&self) -> Option<&str> {
         self.only.as_ref()?.name.as_deref()
     }
@@ -41,6 +21,12 @@ impl Selection {
     pub fn includes(&self, kind: &Kind) -> bool {
         self.only.as_ref().is_none_or(|only| only.means(kind))
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("unsnag diagnoses {known}; --runbooks teaches it other kinds")]
+pub struct UnknownKind {
+    known: String,
 }
 
 #[derive(Clone)]
@@ -87,12 +73,12 @@ impl Only {
         (self.word == singular || plurals.contains(&self.word)) && kind.group.starts_with(&self.group)
     }
 
-    pub fn kinds(&self, runbooks: &Registry) -> Result<Vec<Kind>, Error> {
+    pub fn kinds(&self, runbooks: &Registry) -> Result<Vec<Kind>, UnknownKind> {
         let targets = runbooks.target_kinds();
         let kinds: Vec<_> = targets.iter().filter(|kind| self.means(kind)).map(|kind| Kind::clone(kind)).collect();
         if kinds.is_empty() {
             let known = targets.iter().map(|kind| kind.qualified()).collect::<Vec<_>>().join(", ");
-            return Err(Error::Usage(format!("unsnag diagnoses {known}; --runbooks teaches it other kinds")));
+            return Err(UnknownKind { known });
         }
         Ok(kinds)
     }

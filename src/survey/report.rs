@@ -8,7 +8,6 @@ use crate::{
     api::{Cause, Problem, Target},
     cluster::{Unread, dump::Tally},
     engine::{Grid, RemoteTarget, RunbookId},
-    runbooks::{Registry, Source},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -22,20 +21,23 @@ pub struct Finding {
     #[serde(skip)]
     pub grid: Option<Grid>,
     #[serde(skip)]
-    pub leads: Vec<RemoteTarget>,
+    pub waits_for: Vec<RemoteTarget>,
+    /// Why those are stuck, until the linker has put that among the causes.
     #[serde(skip)]
-    pub covers: Vec<Target>,
+    pub member_causes: Vec<Cause>,
+    /// Other objects whose trouble its causes explain.
+    #[serde(skip)]
+    pub explains: Vec<Target>,
+    #[serde(skip)]
+    pub is_from_library: bool,
+    /// Findings with the same number are shown as one.
+    #[serde(skip)]
+    pub group: usize,
 }
 
 impl Finding {
     pub fn id(&self) -> RunbookId {
         RunbookId { problem: self.problem, name: self.runbook.clone() }
-    }
-
-    fn reports_on(&self, target: &Target) -> bool {
-        let blames_node = |it: &Cause| it.reason.starts_with("NodeUn") && it.places.contains(&target.name);
-        self.covers.iter().chain([&self.target]).any(|it| it.to_string() == target.to_string() && it.uid == target.uid)
-            || (target.kind == "Node" && self.causes.iter().any(blames_node))
     }
 }
 
@@ -76,6 +78,15 @@ impl Unsettled {
 }
 
 impl Report {
+    /// With those that would be findings, had they waited for long enough.
+    pub fn all_findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        let waiting = self.unsettled.iter_mut().filter_map(|unsettled| match unsettled {
+            Unsettled::Waiting(finding, _) => Some(&mut **finding),
+            Unsettled::Changing(_) => None,
+        });
+        self.findings.iter_mut().chain(waiting)
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.findings.extend(other.findings);
         self.unread.extend(other.unread);
@@ -96,29 +107,5 @@ impl Report {
             _ => return,
         };
         self.unread.push(Unread { what, why: why.to_owned() });
-    }
-
-    /// Drops what the library has found and a built-in runbook reports already.
-    pub(super) fn drop_repeats(&mut self, runbooks: &Registry) {
-        let is_repeat = |finding: &Finding| {
-            runbooks.source_of(&finding.id()) == Some(Source::Library)
-                && self.findings.iter().any(|other| other.runbook.is_empty() && other.reports_on(&finding.target))
-        };
-        let mut repeats = self.findings.iter().map(is_repeat).collect::<Vec<_>>().into_iter();
-        let waits = |it: &Unsettled| matches!(it, Unsettled::Waiting(finding, _) if is_repeat(finding));
-        let mut waiting = self.unsettled.iter().map(waits).collect::<Vec<_>>().into_iter();
-        self.findings.retain(|_| repeats.next() != Some(true));
-        self.unsettled.retain(|_| waiting.next() != Some(true));
-    }
-
-    /// A target's second problem is left out where its first has said it all.
-    pub(super) fn add(&mut self, finding: Finding) {
-        let says_it = |cause: &Cause, other: &Finding| other.causes.iter().any(|it| it.message == cause.message);
-        let is_repeated_by =
-            |it: &Finding, other: &Finding| it.target == other.target && it.causes.iter().all(|it| says_it(it, other));
-        self.findings.pop_if(|last| is_repeated_by(last, &finding));
-        if !self.findings.last().is_some_and(|last| is_repeated_by(&finding, last)) {
-            self.findings.push(finding);
-        }
     }
 }

@@ -1,0 +1,36 @@
+//! The arguments that say which targets `diagnose` and `collect` are about.
+
+use super::{outcome::Error, runbooks::Sources};
+use crate::{
+    api::Selector,
+    runbooks::Registry,
+    survey::{Only, Selection},
+};
+
+#[derive(clap::Args)]
+pub struct Targets {
+    /// One target, such as daemonset/antrea-agent, or one kind
+    #[arg(value_name = "KIND/NAME")]
+    only: Option<Only>,
+    /// The namespace to read, instead of the context's
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Read every namespace
+    #[arg(long, short = 'A', conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Only targets with these labels, such as app=web,tier!=db
+    #[arg(long, short = 'l')]
+    selector: Option<Selector>,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+impl Targets {
+    pub fn resolve(&self) -> Result<(Selection, Registry), Error> {
+        let Self { only, namespace, all_namespaces, selector, sources } = self;
+        let registry = sources.registry()?;
+        only.iter().try_for_each(|only| only.kinds(&registry).map(drop))?;
+        let (only, namespace, selector) = (only.clone(), namespace.clone(), selector.clone());
+        Ok((Selection { only, namespace, all_namespaces: *all_namespaces, selector }, registry))
+    }
+}
