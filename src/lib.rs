@@ -16,5 +16,6 @@ mod survey;
 #[cfg(test)]
 mod testing;
 mod text;
+mod web;
 
 pub use cli::main;

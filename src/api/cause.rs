@@ -11,35 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::{Advice, Command, Effect, RunIn};
 use crate::text::{clip, one_line};
 
-/// The object that is stuck.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Target {
-    /// Its API group and version.
-    pub api_version: String,
-    /// Its kind.
-    pub kind: String,
-    /// Its namespace, if it has one.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    /// Its name.
-    pub name: String,
-    /// Its uid. A new object of the same name is another target.
-    #[serde(default)]
-    pub uid: String,
-    /// For a target in a managed cluster, the namespace/name of that cluster's object on the hub.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub cluster: String,
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let slash = if self.namespace.is_empty() { "" } else { "/" };
-        let place = if self.cluster.is_empty() { "" } else { " in " };
-        write!(f, "{} {}{slash}{}{place}{}", self.kind, self.namespace, self.name, self.cluster)
-    }
-}
-
 /// One reason why the target is stuck.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

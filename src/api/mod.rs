@@ -12,6 +12,7 @@ mod rings;
 mod runbook;
 mod span;
 mod status;
+mod target;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,7 @@ pub use rings::*;
 pub use runbook::*;
 pub use span::Span;
 pub use status::*;
+pub use target::*;
 
 pub const API_VERSION: &str = "unsnag.dev/v1alpha1";
 pub const IGNORE_ANNOTATION: &str = "unsnag.dev/ignore";

@@ -6,7 +6,11 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Error, Outcome, confirm, connect::Clusters, print, records, render};
+use super::{
+    connect::Clusters,
+    outcome::{Error, Outcome, confirm, print},
+    records, render,
+};
 use crate::{
     api::{HoldReason, INSTALL_LABEL, Phase, Remediation},
     cluster::{Connection, Lease, Query, Resource, decode},
@@ -47,7 +51,7 @@ pub async fn run(clusters: &Clusters, Args { name, ring, yes }: Args) -> Outcome
     print(&render::record(&records::for_showing(record.clone(), &cluster)))?;
     print(&match State::of(&status) {
         _ if ring => chosen.iter().fold(format!("In ring {}, the same change awaits approval in:\n", one_line(&status.ring)), |text, it| {
-            text + &format!("  {}  {}\n", one_line(&it.spec.target.cluster), one_line(&it.name_any()))
+            text + &format!("  {}  {}\n", one_line(&it.spec.target.cluster.to_string()), one_line(&it.name_any()))
         }),
         State::Waiting(HoldReason::AwaitingApproval) => String::new(),
         State::Waiting(HoldReason::AwaitingRing) => {

@@ -14,8 +14,6 @@ use crate::{
     text::digest,
 };
 
-const RELOAD: Duration = Duration::from_secs(2);
-
 #[derive(Clone)]
 pub struct Clusters {
     pub kubeconfig: Option<PathBuf>,
@@ -31,11 +29,19 @@ pub struct Cluster {
 }
 
 impl Clusters {
+    /// Its connection takes each new credential that the kubeconfig or a token file gets.
     pub fn only(&self) -> Result<Cluster, Error> {
-        match self.contexts.as_slice() {
-            [] | [_] => self.open(self.contexts.first()),
-            _ => Err(Error::Usage("this command takes one --context".to_owned())),
+        if self.contexts.len() > 1 {
+            return Err(Error::Usage("this command takes one --context".to_owned()));
         }
+        let cluster = self.open(self.contexts.first())?;
+        if cluster.name != IN_CLUSTER {
+            let (files, context) = (self.clone(), cluster.name.clone());
+            cluster
+                .connection
+                .reload_with(Box::new(move || client_config::of_context(&files.read().ok()?, Some(&context)).ok()));
+        }
+        Ok(cluster)
     }
 
     pub fn open(&self, context: Option<&String>) -> Result<Cluster, Error> {
@@ -63,31 +69,6 @@ impl Clusters {
             merged.merge(file)
         };
         files.iter().try_fold(Kubeconfig::default(), merge).map_err(unusable)
-    }
-
-    /// Gives a connection each new credential that its kubeconfig or token file gets, and never another server.
-    pub async fn keep_current(self, cluster: String, connection: Connection) {
-        let load = || client_config::of_context(&self.read().ok()?, Some(&cluster)).ok();
-        let fingerprint =
-            |config: &Config| digest(&[&serde_json::json!([config.auth_info, config.root_cert]).to_string()]);
-        let Some(first) = load().filter(|_| cluster != IN_CLUSTER) else { return };
-        let mut known = fingerprint(&first);
-        loop {
-            tokio::time::sleep(RELOAD).await;
-            let Some(config) = load().filter(|config| fingerprint(config) != known) else { continue };
-            known = fingerprint(&config);
-            if config.cluster_url != first.cluster_url {
-                warn!(context = cluster, "the kubeconfig now names another server, which takes a restart");
-                continue;
-            }
-            match Connection::new(config) {
-                Ok(renewed) => {
-                    connection.take_credentials_of(&renewed);
-                    info!(context = cluster, "took the new credentials");
-                }
-                Err(error) => warn!(context = cluster, %error, "cannot use the new credentials"),
-            }
-        }
     }
 }
 

@@ -71,9 +71,9 @@ async fn of_target(
         subject.means(&Kind::declared(&target.api_version, &target.kind))
             && subject.name.as_ref() == Some(&target.name)
             && namespace.as_ref().is_none_or(|wanted| *wanted == target.namespace)
-            && cluster
-                .as_ref()
-                .is_none_or(|wanted| *wanted == target.cluster || target.cluster.ends_with(&format!("/{wanted}")))
+            && cluster.as_ref().is_none_or(|wanted| {
+                target.cluster.name().is_some_and(|name| name == wanted || name.ends_with(&format!("/{wanted}")))
+            })
     });
     let targets: BTreeSet<_> = found.iter().map(|record| record.spec.target.to_string()).collect();
     if targets.len() > 1 {

@@ -24,16 +24,9 @@ pub async fn who_am_i(connection: &Connection) -> Result<String, Error> {
     Ok(review["status"]["userInfo"]["username"].as_str().unwrap_or_default().to_owned())
 }
 
-/// An install from before MultiClusterPolicies has neither their CRD nor a right to them, and so has none.
 pub async fn list<T: DeserializeOwned>(connection: &Connection, kind: &Kind) -> Result<Vec<T>, Error> {
     let mut objects = Vec::new();
-    match connection.list(kind, &Query::all(), &mut |json| objects.push(decode(json).map_err(Error::Usage))).await {
-        Err(ApiError::NotServed(_)) if *kind == MULTI_CLUSTER_POLICIES => {}
-        Err(ApiError::Forbidden(_)) if *kind == MULTI_CLUSTER_POLICIES => {
-            eprintln!("warning: you may not list MultiClusterPolicies, so they are left out");
-        }
-        listed => drop(listed?),
-    }
+    connection.list(kind, &Query::all(), &mut |json| objects.push(decode(json).map_err(Error::Usage))).await?;
     objects.into_iter().collect()
 }
 

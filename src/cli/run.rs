@@ -11,8 +11,8 @@ use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{
-    Error, Outcome,
     connect::{Cluster, Clusters},
+    outcome::{Error, Outcome},
 };
 use crate::{api::Span, inventory::ClusterSource, operator};
 
@@ -27,6 +27,9 @@ pub struct Args {
     /// The Lease's namespace, instead of the pod's or the context's
     #[arg(long, value_name = "NAMESPACE")]
     leader_elect_namespace: Option<String>,
+    /// How long the other replicas wait for a leader that has stopped renewing
+    #[arg(long, default_value = "15s", value_name = "DURATION", hide = true)]
+    leader_elect_lease_duration: Span,
     /// Watch local targets, and look for managed clusters, in these namespaces only, separated by commas
     #[arg(long, value_delimiter = ',', value_parser = label)]
     namespaces: Vec<String>,
@@ -87,12 +90,6 @@ async fn bind(listen: Listen) -> Result<TcpListener, Error> {
     TcpListener::bind(&addresses[..]).await.map_err(|error| Error::Usage(format!("cannot listen on {shown}: {error}")))
 }
 
-fn open(clusters: Clusters) -> Result<Cluster, Error> {
-    let cluster = clusters.only()?;
-    tokio::task::spawn_local(clusters.keep_current(cluster.name.clone(), cluster.connection.clone()));
-    Ok(cluster)
-}
-
 fn label(text: &str) -> Result<String, &'static str> {
     let is_plain = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) && text.trim_matches('-') == text;
     if is_plain && (1..=63).contains(&text.len()) {
@@ -110,9 +107,9 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         LogFormat::Text => logs.with(format).init(),
         LogFormat::Json => logs.with(format.json().flatten_event(true).with_span_list(false)).init(),
     }
-    let home = open(clusters.clone())?;
+    let home = clusters.only()?;
     let target = match args.target_kubeconfig {
-        Some(file) => open(Clusters { kubeconfig: Some(file), contexts: Vec::new() })?.connection,
+        Some(file) => Clusters { kubeconfig: Some(file), contexts: Vec::new() }.only()?.connection,
         None => home.connection.clone(),
     };
     let listener = match args.listen {
@@ -127,6 +124,7 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         notify_url_file: args.notify_url_file,
         namespaces: args.namespaces,
         election: args.leader_elect.then(|| args.leader_elect_namespace.unwrap_or(home.namespace)),
+        lease_term: args.leader_elect_lease_duration.0.unsigned_abs(),
         keep_closed_for: args.keep_closed_for,
         keep_closed: args.keep_closed,
     };

@@ -10,6 +10,9 @@ use x509_parser::{pem::Pem, public_key::PublicKey, x509::X509Version};
 use super::proxy::proxy_for;
 
 /// The context that is named, or else the current one.
+///
+/// kube's own loader refuses a `NO_PROXY` that kubectl takes, sends loopback through the proxy, and prefers a stale
+/// `token` to its `tokenFile`.
 pub fn of_context(file: &Kubeconfig, context: Option<&str>) -> Result<Config, String> {
     let name = context.or(given(&file.current_context)).ok_or("it has no current context; pass --context")?;
     let context = file.contexts.iter().find(|it| it.name == name).and_then(|it| it.context.as_ref());
@@ -61,20 +64,5 @@ fn credentials(mut user: AuthInfo, cluster: &Cluster) -> Result<AuthInfo, String
     if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some(cluster.try_into().map_err(|_| "its cluster cannot be described to its exec plugin")?);
     }
-    let chain = certificates("client-certificate", &user.client_certificate_data, &user.client_certificate)?;
-    match chain.iter().flatten().next().and_then(|leaf| unsupported(leaf)) {
-        Some(what) => Err(format!("its client certificate {what}, which unsnag's TLS library does not support")),
-        None => Ok(user),
-    }
-}
-
-fn unsupported(der: &[u8]) -> Option<&'static str> {
-    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
-    match certificate.public_key().parsed() {
-        _ if certificate.version() == X509Version::V1 => {
-            Some("is X.509 version 1 (issue it again with an extension, such as keyUsage)")
-        }
-        Ok(PublicKey::EC(point)) if point.key_size() > 384 => Some("has a P-521 key (use P-256, P-384 or RSA)"),
-        _ => None,
-    }
+    Ok(user)
 }

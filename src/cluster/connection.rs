@@ -15,7 +15,12 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{ApiError, Kind, Namespace, Query, ReadError, Resource, Scope, decode, kubeconfig::inline_config};
+use super::{
+    ApiError, Kind, Namespace, Query, ReadError, Resource, Scope,
+    credentials::{Credentials, Reload},
+    decode,
+    kubeconfig::inline_config,
+};
 
 /// A page is held twice while it is read. Many lists can begin at once, so their first pages are small.
 const FIRST_PAGE: u32 = 50;
@@ -28,8 +33,8 @@ const DEFAULT_RETRY_AFTER: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub struct Connection {
     /// Shared by all copies, so that new credentials reach each of them.
-    client: Rc<RefCell<Client>>,
-    deadline: Duration,
+    credentials: Rc<RefCell<Credentials>>,
+    pub(super) deadline: Duration,
     pub(super) versions: Rc<RefCell<HashMap<Kind, String>>>,
     pub(super) declared: Rc<RefCell<HashMap<Kind, Kind>>>,
     /// Long lists take turns, which bounds their memory however many there are.
@@ -49,16 +54,10 @@ impl From<ApiError> for Failure {
 }
 
 impl Connection {
-    pub fn new(mut config: Config) -> Result<Self, ApiError> {
-        // The client's own retries would repeat writes, and would hang on an eviction that a budget forbids.
-        config.default_retry = false;
-        // Longer than a watch may stay silent. It ends the lists behind watches, which have no other deadline.
-        config.read_timeout = Some(Duration::from_secs(310));
-        let agent = http::HeaderValue::from_static(concat!("unsnag/", env!("CARGO_PKG_VERSION")));
-        config.headers.push((http::header::USER_AGENT, agent));
+    pub fn new(config: Config) -> Result<Self, ApiError> {
         let (deadline, later_page) = (Duration::from_secs(30), Rc::new(Semaphore::new(1)));
         Ok(Self {
-            client: Rc::new(RefCell::new(Client::try_from(config)?)),
+            credentials: Rc::new(RefCell::new(Credentials::new(config)?)),
             deadline,
             versions: Rc::default(),
             declared: Rc::default(),
@@ -83,13 +82,18 @@ impl Connection {
         Self { deadline, ..self.clone() }
     }
 
-    pub fn client(&self) -> Client {
-        self.client.borrow().clone()
+    pub(super) fn client(&self) -> Client {
+        self.credentials.borrow_mut().current()
+    }
+
+    /// From now on, each request has the credentials that `reload` finds.
+    pub fn reload_with(&self, reload: Reload) {
+        self.credentials.borrow_mut().reload_with(reload);
     }
 
     /// Watches that are open keep the old credentials until they end.
     pub fn take_credentials_of(&self, other: &Self) {
-        self.client.replace(other.client());
+        self.credentials.borrow_mut().client = other.client();
     }
 
     /// Sends a request once, whatever the answer.
@@ -122,7 +126,16 @@ impl Connection {
     ) -> Result<String, Failure> {
         let request = request.map_err(|error| ApiError::Refused(error.to_string()))?;
         let exchange = async {
-            let (head, body) = self.client().send(request.map(Into::into)).await?.into_parts();
+            let (client, sent_with) = (self.client(), self.credentials.borrow().fingerprint());
+            let mut reply = client.send(request.clone().map(Into::into)).await?;
+            // A 401 has changed nothing, so even a write can be sent again with a token that has just been rotated.
+            if reply.status() == StatusCode::UNAUTHORIZED {
+                self.credentials.borrow_mut().reread();
+                if self.credentials.borrow().fingerprint() != sent_with {
+                    reply = self.client().send(request.map(Into::into)).await?;
+                }
+            }
+            let (head, body) = reply.into_parts();
             Ok::<_, kube::Error>((head, body.collect_bytes().await?))
         };
         let too_late = |_| ApiError::Unavailable(format!("no answer within {}s", self.deadline.as_secs()));
@@ -176,6 +189,15 @@ impl Connection {
     /// Hands over each object's JSON a page at a time, so that only what the caller keeps adds up.
     /// Returns the list's resourceVersion.
     pub async fn list(&self, kind: &Kind, query: &Query, each: &mut dyn FnMut(&str)) -> Result<String, ApiError> {
+        self.list_pages(kind, query, async |json: &str| each(json)).await
+    }
+
+    pub(super) async fn list_pages(
+        &self,
+        kind: &Kind,
+        query: &Query,
+        mut each: impl AsyncFnMut(&str),
+    ) -> Result<String, ApiError> {
         #[derive(Deserialize)]
         struct Page<'a> {
             metadata: kube::core::ListMeta,
@@ -196,7 +218,9 @@ impl Connection {
                 Err(error) => return Err(self.explain(kind, error).await),
             };
             let page: Page = parse(&text)?;
-            page.items.into_iter().flatten().for_each(|item| each(item.get()));
+            for item in page.items.into_iter().flatten() {
+                each(item.get()).await;
+            }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             params.limit = Some(LATER_PAGES);
             if params.continue_token.is_none() {

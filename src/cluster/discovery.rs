@@ -26,7 +26,7 @@ impl Connection {
             self.declared.borrow_mut().remove(kind);
             return Ok(self.complete(kind).await?.preferred_version.into_owned());
         }
-        let mut doubt = None;
+        let mut unexplained = None;
         for version in kind.versions() {
             match self.serves(kind, version).await {
                 Ok(true) => {
@@ -34,12 +34,12 @@ impl Connection {
                     return Ok(version.to_owned());
                 }
                 Ok(false) => {}
-                Err(error @ ApiError::UnknownPath) => doubt = Some(error),
+                Err(error @ ApiError::UnknownPath) => unexplained = Some(error),
                 Err(error) => return Err(error),
             }
         }
         if kind.group.is_empty() {
-            return Err(doubt.unwrap_or_else(|| ApiError::NotServed(kind.qualified())));
+            return Err(unexplained.unwrap_or_else(|| ApiError::NotServed(kind.qualified())));
         }
         for version in self.versions_of_group(&kind.group).await? {
             if self.serves(kind, &version).await? {

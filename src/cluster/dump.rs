@@ -6,6 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
+use kube::core::SelectorExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -25,6 +26,7 @@ pub fn is_context(name: &str) -> bool {
 const DUMP_KIND: &str = "Dump";
 const FORMAT: u64 = 1;
 const NAMESPACE: &str = "metadata.namespace";
+const INDEXED: [&str; 3] = [NAMESPACE, "type", "spec.nodeName"];
 /// Heartbeats count too: when all else stands still, only they show how long it has.
 const TIME_FIELDS: [&str; 9] = [
     "creationTimestamp",
@@ -172,18 +174,9 @@ impl Dump {
         drop_nulls(&mut object);
         self.newest = self.newest.max(newest_time(&object, &TIME_FIELDS));
         self.last_heartbeat = self.last_heartbeat.max(newest_time(&object["status"], &HEARTBEATS));
-        if kind.name == "Pod" && object["spec"].is_object() && object["spec"]["nodeName"].is_null() {
-            object["spec"]["nodeName"] = "".into();
-        }
         let meta = &object["metadata"];
         let labels = meta["labels"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value)));
-        let fields = [
-            (NAMESPACE, &meta["namespace"]),
-            ("type", &object["type"]),
-            ("spec.nodeName", &object["spec"]["nodeName"]),
-        ];
-        let fields = fields.into_iter().filter(|field| field.1.is_string());
-        let tags: Labels = labels.chain(fields.map(|(field, value)| (format!(".{field}"), text(value)))).collect();
+        let tags: Labels = labels.chain(INDEXED.map(|path| (format!(".{path}"), field(&object, path)))).collect();
 
         let table = self.tables.entry((cluster.to_owned(), kind)).or_default();
         let key = (text(&meta["namespace"]), text(&meta["name"]));
@@ -251,7 +244,9 @@ impl Dump {
         let Some(table) = self.table(cluster, kind, &query.namespace)? else { return Ok(()) };
         let mut wanted = query.labels.clone();
         let namespace = Some((NAMESPACE, query.namespace.clone())).filter(|_| !query.namespace.is_empty());
-        let fields = namespace.into_iter().chain(query.field.clone());
+        let (indexed, other): (Vec<_>, Vec<_>) =
+            query.field.clone().into_iter().partition(|(field, _)| INDEXED.contains(field));
+        let fields = namespace.into_iter().chain(indexed);
         wanted.match_labels.extend(fields.map(|(field, value)| (format!(".{field}"), value)));
         // Starting from the rarest tag keeps a whole diagnosis linear in the size of the dump.
         let rarest = wanted.match_labels.clone().into_iter().map(|tag| table.by_tag.get(&tag));
@@ -259,8 +254,22 @@ impl Dump {
             Some(positions) => positions.into_iter().flatten().filter_map(|at| table.entries.get(*at)).collect(),
             None => table.entries.iter().collect(),
         };
-        candidates.into_iter().filter(|entry| wanted.matches(&entry.tags)).for_each(|entry| each(&entry.json));
+        let wanted = wanted.compiled();
+        let has_field = |entry: &Entry, (path, value): &(&str, String)| {
+            serde_json::from_str(&entry.json).is_ok_and(|object: Value| field(&object, path) == *value)
+        };
+        let is_wanted = |entry: &&Entry| wanted.matches(&entry.tags) && other.iter().all(|it| has_field(entry, it));
+        candidates.into_iter().filter(is_wanted).for_each(|entry| each(&entry.json));
         Ok(())
+    }
+}
+
+/// As a field selector sees it, to which an absent field is empty.
+fn field(object: &Value, path: &str) -> String {
+    match path.split('.').fold(object, |parent, name| &parent[name]) {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 
@@ -329,5 +338,31 @@ impl Recorder {
             "tally": tally,
             "items": items.map(|((cluster, ..), object)| json!({"cluster": cluster, "object": object})).collect::<Value>(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::objects::Pod;
+
+    #[test]
+    fn any_field_can_be_selected() {
+        let mut dump = Dump::of_kinds(vec![Pod::KIND.clone()]);
+        for (name, phase) in [("a", "Running"), ("b", "Failed")] {
+            let pod =
+                json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "status": {"phase": phase}});
+            dump.insert(FILES, pod);
+        }
+        for (query, expected) in [
+            (Query::all().with_field("status.phase", "Failed"), 1),
+            (Query::all().named("a"), 1),
+            (Query::on_node(""), 2),
+            (Query::on_node("n"), 0),
+        ] {
+            let mut found = 0;
+            dump.list(FILES, Pod::KIND, &query, &mut |_| found += 1).unwrap();
+            assert_eq!(found, expected, "{query}");
+        }
     }
 }

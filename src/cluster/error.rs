@@ -18,6 +18,8 @@ pub enum ApiError {
     /// Discovery has answered, and does not list the kind.
     #[error("the API server does not serve {0}")]
     NotServed(String),
+    #[error("the credentials were not accepted: {0}")]
+    Unauthenticated(String),
     /// Our credentials lack the right.
     #[error("{0}")]
     Forbidden(String),
@@ -34,14 +36,6 @@ pub enum ApiError {
     Unavailable(String),
 }
 
-const UNAUTHENTICATED: &str = "the credentials were not accepted";
-
-impl ApiError {
-    pub fn is_unauthenticated(&self) -> bool {
-        matches!(self, Self::Forbidden(why) if why.starts_with(UNAUTHENTICATED))
-    }
-}
-
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         let kube::Error::Api(status) = error else {
@@ -54,7 +48,7 @@ impl From<kube::Error> for ApiError {
         match status.code {
             404 if names_an_object => Self::NotFound(message),
             404 => Self::UnknownPath,
-            401 => Self::Forbidden(format!("{UNAUTHENTICATED}: {message}")),
+            401 => Self::Unauthenticated(message),
             403 if message.contains("is forbidden: User ") => Self::Forbidden(message),
             409 => Self::Conflict(message),
             429 => Self::Throttled(message),
@@ -99,6 +93,7 @@ impl From<ApiError> for ReadError {
     fn from(error: ApiError) -> Self {
         match error {
             ApiError::Forbidden(why) => Self::Forbidden(why),
+            ApiError::Unauthenticated(_) => Self::Forbidden(error.to_string()),
             ApiError::NotServed(kind) => Self::NotServed(kind),
             ApiError::Refused(why) => Self::Malformed(why),
             other => Self::Unavailable(other.to_string()),

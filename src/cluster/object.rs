@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Interned, Kind, ReadError};
 use crate::{
-    api::{Command, IGNORE_ANNOTATION, Target},
+    api::{ClusterId, Command, IGNORE_ANNOTATION, Target},
     text::Message,
 };
 
@@ -65,7 +65,7 @@ pub trait Resource: Serialize + DeserializeOwned + 'static {
     fn target(&self) -> Target {
         let meta = self.meta();
         Target {
-            cluster: String::new(),
+            cluster: ClusterId::Local,
             api_version: Self::KIND.preferred_api_version(),
             kind: Self::KIND.name.to_string(),
             namespace: meta.namespace.clone(),

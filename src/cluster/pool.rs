@@ -13,6 +13,8 @@ const FIRST_ANSWER: Duration = Duration::from_secs(4);
 const LATER_ANSWERS: Duration = Duration::from_secs(10);
 /// How long a cluster's silence is believed before it is tried again.
 const SILENCE: Duration = Duration::from_secs(10);
+/// Together, these bound the connections that wait for an answer.
+const FIRST_TRIES_AT_ONCE: usize = 56;
 const RETRIES_AT_ONCE: usize = 8;
 
 struct Entry {
@@ -23,12 +25,17 @@ struct Entry {
 /// Keyed by the kubeconfig's content, so a rotated one gets a new client.
 pub struct Pool {
     entries: RefCell<HashMap<String, Entry>>,
+    first_tries: Semaphore,
     retries: Semaphore,
 }
 
 impl Default for Pool {
     fn default() -> Self {
-        Self { entries: RefCell::default(), retries: Semaphore::new(RETRIES_AT_ONCE) }
+        Self {
+            entries: RefCell::default(),
+            first_tries: Semaphore::new(FIRST_TRIES_AT_ONCE),
+            retries: Semaphore::new(RETRIES_AT_ONCE),
+        }
     }
 }
 
@@ -36,14 +43,14 @@ impl Pool {
     pub async fn connect(&self, kubeconfig: &[u8]) -> Result<Connection, ReadError> {
         let key = key_of(kubeconfig);
         let known = self.entries.borrow().get(&key).map(|entry| (entry.state.clone(), entry.touched.elapsed()));
-        let (connection, _retry) = match known {
-            Some((Ok(connection), _)) => (Some(connection), None),
+        let (connection, _permit) = match known {
+            Some((Ok(connection), _)) => (Some(connection), self.first_tries.acquire().await.ok()),
             // Clusters known to be silent share a narrow lane, which leaves the workers to the others.
             Some((Err(silence), age)) => match self.retries.try_acquire() {
                 Ok(permit) if age >= SILENCE => (None, Some(permit)),
                 _ => return Err(silence.into()),
             },
-            None => (None, None),
+            None => (None, self.first_tries.acquire().await.ok()),
         };
         let connection = match connection {
             Some(connection) => connection,

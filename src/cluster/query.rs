@@ -1,5 +1,9 @@
 //! Which objects a list asks for.
 
+use std::rc::Rc;
+
+use kube::core::SelectorExt;
+
 use super::Slim;
 use crate::api::Selector;
 
@@ -35,7 +39,6 @@ impl Query {
         self.with_field("metadata.name", name)
     }
 
-    /// Dumps index `type` and `spec.nodeName`.
     pub fn with_field(self, field: &'static str, value: &str) -> Self {
         Self { field: Some((field, value.to_owned())), ..self }
     }
@@ -45,13 +48,16 @@ impl Query {
     }
 
     /// Picks its objects from a list that is wider than it.
-    pub(super) fn selects<T: Slim>(&self, view: &T) -> bool {
-        (self.namespace.is_empty() || self.namespace == view.meta().namespace)
-            && self.field.as_ref().is_none_or(|(field, value)| *field != NODE_NAME || value == view.node_name())
-            && self.labels.matches(&view.meta().labels)
+    pub(super) fn filter<T: Slim>(&self) -> impl Fn(&Rc<T>) -> bool {
+        let labels = self.labels.compiled();
+        move |view| {
+            (self.namespace.is_empty() || self.namespace == view.meta().namespace)
+                && self.field.as_ref().is_none_or(|(field, value)| *field != NODE_NAME || value == view.node_name())
+                && labels.matches(&view.meta().labels)
+        }
     }
 
-    /// All of a namespace, or of the cluster, that [`Self::selects`] can narrow down to this query again.
+    /// All of a namespace, or of the cluster, that [`Self::filter`] can narrow down to this query again.
     pub(super) fn widened_to(&self, namespace: &str) -> Self {
         Self { field: self.field.clone().filter(|(field, _)| *field != NODE_NAME), ..Self::within(namespace) }
     }

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use kube::core::{Expression, SelectorExt};
+
 use super::Labels;
 use crate::api::{Operator, Requirement, Selector};
 
@@ -15,20 +17,25 @@ impl Selector {
         Self { match_expressions: vec![exists], ..Self::default() }
     }
 
+    /// For many objects, convert it once.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.holds(labels))
+        self.compiled().matches(labels)
     }
 
     pub fn to_query(&self) -> String {
-        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator {
-            Operator::In => format!("{key} in ({})", values.join(",")),
-            Operator::NotIn => format!("{key} notin ({})", values.join(",")),
-            Operator::Exists => key.clone(),
-            Operator::DoesNotExist => format!("!{key}"),
-        });
-        labels.chain(expressions).collect::<Vec<_>>().join(",")
+        self.compiled().to_string()
+    }
+
+    pub fn compiled(&self) -> kube::core::Selector {
+        let labels = self.match_labels.iter().map(|(key, value)| Expression::Equal(key.clone(), value.clone()));
+        let expressions =
+            self.match_expressions.iter().cloned().map(|Requirement { key, operator, values }| match operator {
+                Operator::In => Expression::In(key, values.into_iter().collect()),
+                Operator::NotIn => Expression::NotIn(key, values.into_iter().collect()),
+                Operator::Exists => Expression::Exists(key),
+                Operator::DoesNotExist => Expression::DoesNotExist(key),
+            });
+        labels.chain(expressions).collect()
     }
 }
 
@@ -65,16 +72,6 @@ impl Requirement {
         let values: Vec<_> = values.map(|value| value.trim().to_owned()).collect();
         let is_plain = |word: &String| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
         (!key.is_empty() && is_plain(&key) && values.iter().all(is_plain)).then_some(Self { key, operator, values })
-    }
-
-    fn holds(&self, labels: &Labels) -> bool {
-        let value = labels.get(&self.key);
-        match self.operator {
-            Operator::In => value.is_some_and(|value| self.values.contains(value)),
-            Operator::NotIn => value.is_none_or(|value| !self.values.contains(value)),
-            Operator::Exists => value.is_some(),
-            Operator::DoesNotExist => value.is_none(),
-        }
     }
 }
 

@@ -11,7 +11,7 @@ pub const FIELD_MANAGER: &str = "unsnag";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
-    pub site: Site,
+    pub location: Location,
     pub kind: Rc<Kind>,
     pub namespace: String,
     pub name: String,
@@ -20,7 +20,7 @@ pub struct Write {
 
 /// Which cluster a runbook's write goes to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Site {
+pub enum Location {
     /// The cluster that holds the target.
     Target,
     /// The cluster that the runbook reached through a kubeconfig Secret.
@@ -43,7 +43,7 @@ pub enum Verb {
 impl Write {
     pub fn new(kind: &Kind, namespace: &str, name: &str, verb: Verb) -> Self {
         Self {
-            site: Site::Target,
+            location: Location::Target,
             kind: Rc::new(kind.clone()),
             namespace: namespace.to_owned(),
             name: name.to_owned(),
@@ -97,8 +97,8 @@ impl Write {
         self
     }
 
-    pub fn at(self, site: Site) -> Self {
-        Self { site, ..self }
+    pub fn at(self, location: Location) -> Self {
+        Self { location, ..self }
     }
 
     fn on<T: Resource>(object: &T, verb: Verb) -> Self {

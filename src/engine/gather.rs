@@ -85,6 +85,6 @@ pub async fn evidence(
 /// Without the right to read it, markers alone keep two repairs apart, and the record says so.
 pub async fn read_claim(reader: &Reader, target: &Meta) -> Result<Option<Lease>, ReadError> {
     let (namespace, name) = claim::location(&target.namespace, &target.uid);
-    let reply = reader.follow_one::<Lease>(&namespace, &name).await;
+    let reply = reader.get_cached::<Lease>(&namespace, &name).await;
     Ok(reader.detail("whether `unsnag fix` is repairing it", reply)?.flatten().into_found())
 }

@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use crate::{api::Problem, cluster::Kind};
+use crate::{
+    api::{ClusterId, Problem},
+    cluster::Kind,
+};
 
 /// A built-in problem, or `Custom` with the name of a Runbook.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -33,8 +36,7 @@ impl std::fmt::Display for RunbookId {
 /// One problem on one target.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
-    /// The name of a managed cluster. It is empty for the cluster that the engine was pointed at.
-    pub cluster: String,
+    pub cluster: ClusterId,
     pub problem: Problem,
     /// For the problem `Custom`.
     pub runbook: String,
@@ -46,11 +48,18 @@ pub struct Key {
 impl Key {
     pub fn new(id: impl Into<RunbookId>, kind: Rc<Kind>, namespace: &str, name: &str) -> Self {
         let RunbookId { problem, name: runbook } = id.into();
-        Self { cluster: String::new(), problem, runbook, kind, namespace: namespace.to_owned(), name: name.to_owned() }
+        Self {
+            cluster: ClusterId::Local,
+            problem,
+            runbook,
+            kind,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
-    pub fn within(self, cluster: &str) -> Self {
-        Self { cluster: cluster.to_owned(), ..self }
+    pub fn within(self, cluster: &ClusterId) -> Self {
+        Self { cluster: cluster.clone(), ..self }
     }
 
     /// Such as `DaemonSet kube-system/agent`.

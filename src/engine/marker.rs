@@ -108,7 +108,7 @@ pub fn renewal(object: &MarkedObject, install: &str, now: Timestamp) -> Option<W
     let marker = Marker::on(&object.meta).filter(|marker| marker.install == install)?;
     let is_due = marker.expires? <= after(now, TERM - RENEW_AFTER);
     let patch = Marker { expires: Some(after(now, TERM)), ..marker }.add_to(json!({}));
-    is_due.then(|| Write::patch_meta(&object.kind, &object.meta, patch).at(object.site))
+    is_due.then(|| Write::patch_meta(&object.kind, &object.meta, patch).at(object.location))
 }
 
 impl Signature<'_> {

@@ -26,16 +26,13 @@ pub trait Runbook {
     /// The other kinds that its diagnosis reads, in any cluster.
     fn evidence(&self) -> Vec<&Kind>;
 
-    /// What it cannot do without, beyond its watches: to diagnose for `None`, or else to run the action.
-    fn rights(&self, action: Option<Action>) -> Vec<Right>;
-
     /// How many targets it works on at once. Runbooks that wait on other clusters need more.
     fn workers(&self) -> usize {
         4
     }
 
     /// Whether its evidence grows with the cluster, and is kept between passes and followed by watch.
-    fn follows(&self) -> bool {
+    fn uses_cache(&self) -> bool {
         false
     }
 
@@ -170,7 +167,7 @@ pub struct Watch {
     /// A watched object points to the object of this kind that has the same namespace and name.
     pub target: Rc<Kind>,
     pub classify: Rc<Classifier>,
-    /// A kind that a problem came to cover after its first release. Rights from before then are still enough.
+    /// Only newer versions of the upstream project have the kind.
     pub is_optional: bool,
 }
 
@@ -234,22 +231,5 @@ impl Suspicion {
 
     pub fn with_onset(self, onset: Onset) -> Self {
         Self { onset, ..self }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Right {
-    pub verb: &'static str,
-    pub kind: Kind,
-    pub subresource: &'static str,
-}
-
-impl Right {
-    pub fn to(verb: &'static str, kind: &Kind) -> Self {
-        Self { verb, kind: kind.clone(), subresource: "" }
-    }
-
-    pub fn on(self, subresource: &'static str) -> Self {
-        Self { subresource, ..self }
     }
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{HoldReason, Outcome, Phase, RecordStatus, Refusal},
-    cluster::{ApiError, Site, Verb, Write},
+    cluster::{ApiError, Location, Verb, Write},
     text::clip,
 };
 
@@ -47,7 +47,7 @@ pub fn step(
     let may_have_happened = matches!(error, ApiError::Unavailable(_) | ApiError::UnknownPath);
     let lasting = (failing_for >= 4 * PATIENCE && !is_conflict(error))
         .then(|| Hold::new(HoldReason::Unsafe, format!("the request to {} keeps failing: {error}", planned.write)));
-    // A write that mends has no run in which to note when it is tried again.
+    // A write that fixes has no run in which to note when it is tried again.
     match refusal(&planned.write, error, how_to_grant).or(lasting).filter(|_| saved.run.is_some()) {
         Some(hold) => {
             let mut status = if may_have_happened { saved.clone() } else { planned.status_if_unsent };
@@ -66,10 +66,11 @@ fn refusal(write: &Write, error: &ApiError, how_to_grant: &str) -> Option<Hold> 
     let refused = |why| Some(Hold::new(HoldReason::Unsafe, format!("the request to {write} was refused: {why}")));
     let forbidden = |message| Some(Hold::new(HoldReason::MissingPermission, message));
     match error {
-        ApiError::Forbidden(why) => match write.site {
-            Site::Target => forbidden(format!("{why}: {how_to_grant}")),
-            Site::Workload => forbidden(format!("in the workload cluster, {why}")),
+        ApiError::Forbidden(why) => match write.location {
+            Location::Target => forbidden(format!("{why}: {how_to_grant}")),
+            Location::Workload => forbidden(format!("in the workload cluster, {why}")),
         },
+        ApiError::Unauthenticated(_) => forbidden(format!("{error}; renew the credentials in use")),
         ApiError::Refused(why) => refused(why),
         ApiError::Throttled(why) if matches!(write.verb, Verb::Evict { .. }) && why.contains("disruption budget") => {
             refused(why)
@@ -97,7 +98,8 @@ pub fn is_known_undone(status: &RecordStatus) -> bool {
 
 /// For an undo, or a cleanup within a repair, that could not read or write. It is tried again whatever this says.
 pub fn undo(mut status: RecordStatus, error: &Error, failing_for: SignedDuration, now: Timestamp) -> RecordStatus {
-    let is_refused = matches!(error, Error::Write(_, ApiError::Refused(_) | ApiError::Forbidden(_)));
+    let is_refused =
+        matches!(error, Error::Write(_, ApiError::Refused(_) | ApiError::Forbidden(_) | ApiError::Unauthenticated(_)));
     let ending = status.run.as_ref().and_then(|run| run.ending.clone());
     let has_failed = ending.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Failed | Outcome::Undone));
     let state = State::of(&status);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::json;
 
 use crate::{
-    api::{Selector, Target},
+    api::{ClusterId, Selector, Target},
     cluster::{Ignored, Kind, Labels, Meta, Object, Query, Resource, Secret, decode, kubeconfig, views},
     runbooks::{
         cluster_api::{Cluster, Machine},
@@ -154,7 +154,7 @@ fn cluster_object(kind: &Kind, api_version: &str, meta: &Meta, stand_down: Optio
         namespace: meta.namespace.clone(),
         name: meta.name.clone(),
         uid: meta.uid.clone(),
-        cluster: String::new(),
+        cluster: ClusterId::Local,
     };
     ClusterObject { target, labels: Labels::clone(&meta.labels), is_ignored: meta.is_ignored(), stand_down }
 }

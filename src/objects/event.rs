@@ -64,7 +64,7 @@ impl Events {
     pub async fn read(reader: &Reader, namespace: &str, r#type: &str, weight: Weight) -> Result<Rc<Self>, ReadError> {
         let key = format!("{namespace} {type}");
         let read = reader.shared(&key, async {
-            let mut events = reader.follow::<Event>(Query::within(namespace).with_field("type", r#type)).await?;
+            let mut events = reader.list_cached::<Event>(Query::within(namespace).with_field("type", r#type)).await?;
             events.sort_by_key(|event| Reverse(event.last_seen()));
             let mut index = Self::default();
             for event in events {

@@ -1,24 +1,21 @@
 //! What follows from policies and records as a whole: which watches run, each policy's status, gauges and pruning.
 
-use std::{rc::Rc, sync::atomic::Ordering, time::Duration};
-
-use jiff::Timestamp;
-use tokio::{task::JoinSet, time::Instant};
-use tracing::warn;
-
 use super::{
-    access::{LackReason, Need, needs},
-    kinds::RECORDS,
-    reports::Reporter,
+    access::{LackReason, Need, needs, review},
+    parts::Operator,
     runbooks::Declared,
-    state::Operator,
-    watch_set::WatchSet,
+    status::Reporter,
+    targets::WatchSet,
 };
 use crate::{
     api::{Action, RemediationPolicy},
-    cluster::{ApiError, Verb, Write},
+    cluster::{ApiError, backoff},
     engine::RunbookId,
 };
+use jiff::Timestamp;
+use std::{rc::Rc, sync::atomic::Ordering, time::Duration};
+use tokio::{task::JoinSet, time::Instant};
+use tracing::warn;
 
 const TICK: Duration = Duration::from_secs(60);
 const FIRST_REVIEW: Duration = Duration::from_secs(1);
@@ -39,18 +36,22 @@ struct Housekeeping<'a> {
 pub async fn run(operator: &Rc<Operator>, tasks: &mut JoinSet<()>) {
     let mut housekeeping =
         Housekeeping { operator, reporter: Reporter::default(), reviewed: Instant::now(), review_gap: FIRST_REVIEW };
-    let (mut watches, mut backoff) = (WatchSet::default(), Duration::ZERO);
+    let (mut watches, neighbours) = (WatchSet::default(), Rc::new(operator.for_watches()));
+    let mut pauses = backoff(FIRST_REVIEW, LAST_REVIEW);
     loop {
         let began = Instant::now();
-        watches.update(operator, tasks);
-        if operator.warming_up.get() == 0 {
-            operator.status.ready.store(true, Ordering::Relaxed);
+        watches.update(&neighbours, &operator.all_clusters(), &operator.settings.namespaces(), tasks);
+        // Readiness never waits for a managed cluster.
+        if operator.local.has_answered() {
+            operator.metrics.ready.store(true, Ordering::Relaxed);
         }
         let round = housekeeping.round().await;
-        backoff = if round.is_ok() { Duration::ZERO } else { (backoff * 2).clamp(FIRST_REVIEW, LAST_REVIEW) };
+        if round.is_ok() {
+            pauses = backoff(FIRST_REVIEW, LAST_REVIEW);
+        }
         let next = round.unwrap_or_else(|error| {
             warn!(%error, "cannot keep policies and records up to date");
-            backoff
+            pauses.next().unwrap_or(LAST_REVIEW)
         });
         // A round looks at every cluster, and must leave most of the thread to the repairs.
         tokio::time::sleep((4 * began.elapsed()).clamp(SETTLE, LONGEST_SETTLE)).await;
@@ -60,7 +61,7 @@ pub async fn run(operator: &Rc<Operator>, tasks: &mut JoinSet<()>) {
             }
         }
         tokio::select! {
-            () = operator.housekeeping.notified() => {}
+            () = operator.wakeups.housekeeping_is_due() => {}
             () = tokio::time::sleep(next) => {}
             Some(ended) = tasks.join_next() => if !ended.is_err_and(|error| error.is_cancelled()) { return },
         }
@@ -73,30 +74,29 @@ impl Housekeeping<'_> {
         let operator = self.operator;
         let policies = operator.local.policies.borrow().clone();
         operator.pool.close_idle();
-        operator.all_clusters().for_each(|cluster| cluster.suspects.borrow_mut().forget_old_episodes(Timestamp::now()));
-        operator.status.show_records(operator.records.borrow().open_lines());
+        operator
+            .all_clusters()
+            .iter()
+            .for_each(|cluster| cluster.suspects.borrow_mut().forget_old_episodes(Timestamp::now()));
+        operator.metrics.show_records(operator.records.index().open_entries());
         let next_review = self.review_access(&policies.readable).await?;
         let next_report = self.reporter.report(operator).await?;
 
         let settings = &operator.settings;
         let prunable =
-            operator.records.borrow().prunable(settings.keep_closed_for.0, settings.keep_closed, Timestamp::now());
+            operator.records.index().prunable(settings.keep_closed_for.0, settings.keep_closed, Timestamp::now());
         for (name, uid) in prunable.into_iter().take(PRUNED_AT_ONCE) {
-            let delete = Write::new(&RECORDS, "", &name, Verb::Delete { uid, resource_version: None });
-            match operator.writer.send(&settings.home, &delete).await {
-                Ok(_) | Err(ApiError::NotFound(_)) => operator.forget(&name),
-                Err(error) => return Err(error),
-            }
+            operator.records.delete(&name, uid).await?;
         }
         Ok(next_review.into_iter().chain(next_report).min().unwrap_or(TICK))
     }
 
-    /// Asks about new needs at once, and about all of them again while one is lacking or in doubt.
+    /// Asks about new needs at once, and about all of them again while one is lacking or has been refused.
     async fn review_access(&mut self, policies: &[Rc<RemediationPolicy>]) -> Result<Option<Duration>, ApiError> {
         let operator = self.operator;
         let mut wanted: Vec<Need> = Vec::new();
         let compiled = |(name, it): (&String, &Declared)| Some((RunbookId::custom(name), it.compiled.clone().ok()?));
-        let declared: Vec<_> = operator.declared.borrow().iter().filter_map(compiled).collect();
+        let declared: Vec<_> = operator.runbooks.declared().iter().filter_map(compiled).collect();
         for need in
             policies.iter().flat_map(|policy| needs(policy)).chain(declared.iter().map(|(id, _)| (id.clone(), None)))
         {
@@ -104,7 +104,7 @@ impl Housekeeping<'_> {
         }
         let in_question = |need: &Need| {
             let access = operator.local.access.borrow();
-            access.doubted || access.lack(need).is_some_and(|lack| lack.reason != LackReason::MissingRunbook)
+            access.was_refused || access.lack(need).is_some_and(|lack| lack.reason != LackReason::MissingRunbook)
         };
         let is_due = self.reviewed.elapsed() >= self.review_gap;
         let is_new = |need: &Need| !operator.local.access.borrow().is_known(need);
@@ -116,13 +116,14 @@ impl Housekeeping<'_> {
             asked.extend((asked.contains(&(id, None)) && !asked.contains(&to_repair)).then_some(to_repair));
         }
         for need in &asked {
-            let lack = operator.review(&operator.settings.target, &operator.namespaces(), need).await?;
+            let lack =
+                review(&operator.runbooks, &operator.settings.target, &operator.settings.namespaces(), need).await?;
             if operator.local.access.borrow_mut().answer(need.clone(), lack) {
-                operator.wake_all_in(&operator.local);
+                operator.local.wake_all(&operator.records, &operator.wakeups);
             }
         }
         if is_due && !asked.is_empty() {
-            operator.local.access.borrow_mut().doubted = false;
+            operator.local.access.borrow_mut().was_refused = false;
             (self.reviewed, self.review_gap) = (Instant::now(), (self.review_gap * 2).min(LAST_REVIEW));
         }
         if wanted.iter().any(in_question) {

@@ -5,27 +5,19 @@
 
 use std::{cell::RefCell, time::Duration};
 
+use super::settings::Settings;
+use crate::{
+    cluster::{ApiError, Connection, Fence, Lease, Resource, Write, Writer, decode},
+    text::digest,
+};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{info, warn};
 
-use super::state::Settings;
-use crate::{
-    cluster::{ApiError, Connection, Fence, Lease, Resource, Write, Writer, decode},
-    text::digest,
-};
-
-/// How long the others wait for a leader that has stopped renewing.
-const TERM: Duration = Duration::from_secs(15);
-/// How long after a renewal the leader may write. The rest of the term lets its last write land.
-const GRACE: Duration = Duration::from_secs(10);
-const RENEWAL: Duration = Duration::from_secs(2);
-/// How long the fence may stay closed before the leader exits. On a slow API server, it opens again in that time.
-const LAPSE: Duration = Duration::from_secs(10);
-
 pub struct Election {
     home: Connection,
+    term: Duration,
     namespace: String,
     name: String,
     holder: String,
@@ -40,13 +32,23 @@ impl Election {
         guarded.fence.send_replace(Fence::Until(Instant::now()));
         let run = digest(&[&Timestamp::now().to_string(), &std::process::id().to_string()]);
         Self {
-            home: settings.home.with_deadline(GRACE),
+            home: settings.home.with_deadline(settings.lease_term * 2 / 3),
+            term: settings.lease_term,
             namespace,
             name: settings.install.clone(),
             holder: format!("{}_{run}", std::env::var("HOSTNAME").unwrap_or_else(|_| "unsnag".to_owned())),
             guarded,
             seen: RefCell::default(),
         }
+    }
+
+    /// How long after a renewal the leader may write. The rest of the term lets its last write land.
+    fn grace(&self) -> Duration {
+        self.term * 2 / 3
+    }
+
+    fn renewal(&self) -> Duration {
+        self.term * 2 / 15
     }
 
     pub async fn win(&self) {
@@ -57,7 +59,7 @@ impl Election {
                 Ok(false) | Err(ApiError::Conflict(_)) => {}
                 Err(error) => warn!(%error, "cannot take the Lease"),
             }
-            sleep(RENEWAL).await;
+            sleep(self.renewal()).await;
         }
     }
 
@@ -68,7 +70,7 @@ impl Election {
             let Fence::Until(end) = *self.guarded.fence.borrow() else { break };
             let renew = async {
                 // The wait for a slow reply counts towards the interval.
-                sleep_until(sent + RENEWAL).await;
+                sleep_until(sent + self.renewal()).await;
                 sent = Instant::now();
                 let last = self.seen.borrow().as_ref().map(|(lease, _)| lease.clone());
                 match self.take(last.as_ref()).await {
@@ -77,7 +79,8 @@ impl Election {
                     renewed => renewed,
                 }
             };
-            match timeout_at(end + LAPSE, renew).await {
+            // On a slow API server, a fence that has closed opens again in this time.
+            match timeout_at(end + self.grace(), renew).await {
                 Ok(Ok(true)) => {}
                 Ok(Err(error)) => warn!(%error, "cannot renew the Lease"),
                 Ok(Ok(false)) | Err(_) => break,
@@ -109,7 +112,7 @@ impl Election {
         let since = unchanged.map_or_else(Instant::now, |(_, since)| since);
         self.seen.replace(Some((lease.clone(), since)));
         let holder = &lease.spec.holder_identity;
-        if holder.is_empty() || *holder == self.holder || since.elapsed() >= TERM {
+        if holder.is_empty() || *holder == self.holder || since.elapsed() >= self.term {
             self.take(Some(&lease)).await
         } else {
             Ok(false)
@@ -119,10 +122,10 @@ impl Election {
     async fn take(&self, lease: Option<&Lease>) -> Result<bool, ApiError> {
         let sent = Instant::now();
         let metadata = json!({"namespace": self.namespace, "name": self.name});
-        let write = Lease::hold(lease, metadata, &self.holder, TERM.as_secs(), Timestamp::now());
+        let write = Lease::hold(lease, metadata, &self.holder, self.term.as_secs(), Timestamp::now());
         let lease = decode(&Writer::default().send(&self.home, &write).await?).map_err(ApiError::Unavailable)?;
         self.seen.replace(Some((lease, sent)));
-        self.guarded.fence.send_replace(Fence::Until(sent + GRACE));
+        self.guarded.fence.send_replace(Fence::Until(sent + self.grace()));
         Ok(true)
     }
 }

@@ -1,46 +1,32 @@
 //! The operator: the engine over records that are kept as custom resources.
 //!
-//! `target_watch` feeds `suspects`, and `watches` feeds `record_index` and the policies. Both wake keys in the `queue`.
-//!
-//! The queue runs one pass of the engine for a key, over a `store`. All of it runs on one thread, so a limit is checked
-//! and taken with nothing in between.
-//!
-//! `hub` adds the managed clusters, each with watches and suspects of its own.
+//! The watches of `targets`, `records`, `policies` and `runbooks` wake keys in the `queue`, which runs one pass of the
+//! engine for a key, over a `store`. All of it runs on one thread, so a limit is checked and taken with nothing in
+//! between. `hub` adds the managed clusters, each with watches and suspects of its own.
 
 mod access;
-mod events;
-mod follow;
 mod housekeeping;
 mod hub;
 mod kinds;
 mod leader;
-mod notice;
+mod metrics;
 mod notify;
+mod parts;
 mod policies;
-mod policy_status;
 mod queue;
-mod record_entry;
-mod record_index;
 mod records;
-mod reports;
-mod review;
 mod runbooks;
-mod server;
-mod state;
+mod settings;
+mod status;
 mod store;
-mod suspects;
-mod target_cluster;
-mod target_health;
-mod target_watch;
 mod targets;
 mod wakeups;
-mod watch_set;
-mod watches;
 
 pub use kinds::{MULTI_CLUSTER_POLICIES, POLICIES, RECORDS, RUNBOOKS};
-pub use state::Settings;
+pub use settings::Settings;
 
 use std::{
+    cell::RefCell,
     rc::Rc,
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -54,8 +40,14 @@ use tokio::{
 };
 use tracing::info;
 
-use crate::cluster::{ApiError, Writer};
-use state::Operator;
+use crate::{
+    cluster::{ApiError, Query, Writer},
+    engine::RunbookId,
+};
+use parts::Operator;
+use policies::{PolicyKind, PolicySet, watch_policies};
+use records::RecordWatch;
+use runbooks::RunbookWatch;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -73,10 +65,10 @@ pub enum Error {
 pub async fn run(settings: Settings, listener: Option<TcpListener>) -> Result<(), Error> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let writer = Writer::default();
-    let status = Arc::new(server::Status::new(&writer));
+    let metrics = Arc::new(metrics::Metrics::new(&writer));
     if let Some(listener) = listener {
         info!(address = %listener.local_addr()?, "listening");
-        tokio::spawn(server::serve(listener, status.clone()));
+        tokio::spawn(metrics::serve(listener, metrics.clone()));
     }
     let election =
         settings.election.clone().map(|namespace| leader::Election::new(&settings, namespace, writer.clone()));
@@ -84,11 +76,11 @@ pub async fn run(settings: Settings, listener: Option<TcpListener>) -> Result<()
         let home_uid = identify(&settings).await?;
         if let Some(election) = &election {
             // A replica that stands by is doing its job.
-            status.ready.store(true, Ordering::Relaxed);
+            metrics.ready.store(true, Ordering::Relaxed);
             election.win().await;
         }
-        status.leader.set(1);
-        let work = work(settings, home_uid, writer, status);
+        metrics.leader.set(1);
+        let work = work(settings, home_uid, writer, metrics);
         match &election {
             None => work.await,
             Some(election) => tokio::select! {
@@ -114,16 +106,21 @@ async fn identify(settings: &Settings) -> Result<String, Error> {
     loop {
         match settings.home.cluster_uid().await {
             Ok(uid) => return Ok(uid),
-            Err(error @ ApiError::Forbidden(_)) => return Err(Error::Identity(error)),
+            Err(error @ (ApiError::Forbidden(_) | ApiError::Unauthenticated(_))) => return Err(Error::Identity(error)),
             Err(error) => tracing::warn!(%error, "cannot reach the API server"),
         }
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
 }
 
-async fn work(settings: Settings, home_uid: String, writer: Writer, status: Arc<server::Status>) -> Result<(), Error> {
+async fn work(
+    settings: Settings,
+    home_uid: String,
+    writer: Writer,
+    metrics: Arc<metrics::Metrics>,
+) -> Result<(), Error> {
     let (wakeups, requests) = wakeups::channel();
-    let operator = Rc::new(Operator::new(settings, home_uid, writer, wakeups, status));
+    let operator = Rc::new(Operator::new(settings, home_uid, writer, wakeups, metrics));
     info!(install = operator.identity.install(), version = env!("CARGO_PKG_VERSION"), "started");
     let [policies_listed, records_listed, runbooks_listed] = [(); 3].map(|()| Notify::new());
     let act = async {
@@ -135,15 +132,31 @@ async fn work(settings: Settings, home_uid: String, writer: Writer, status: Arc<
         tokio::select! {
             () = queue::drain(&operator, requests) => {}
             () = housekeeping::run(&operator, &mut tasks) => {}
-            () = hub::run(&operator) => {}
+            () = operator.hub.run() => {}
             () = operator.notifier.run() => {}
         }
     };
+    let Operator { settings, runbooks, records, wakeups, local, .. } = &*operator;
+    let policies = RefCell::new(PolicySet::new(PolicyKind::Local));
+    let policies_changed = || {
+        local.govern_by(policies.borrow().all(), records, wakeups);
+        policies_listed.notify_one();
+        wakeups.housekeeping();
+    };
+    let replaced = &|id: &RunbookId| {
+        for cluster in operator.all_clusters() {
+            cluster.access.borrow_mut().forget(id);
+            cluster.wake_all(records, wakeups);
+        }
+    };
+    let mut record_watch = RecordWatch { records, listed: &records_listed };
+    let mut runbook_watch = RunbookWatch { runbooks, wakeups, listed: &runbooks_listed, replaced };
+    let all = Query::all();
     tokio::select! {
-        () = watches::policies(&operator, &policies_listed) => {}
-        () = watches::records(&operator, &records_listed) => {}
-        () = runbooks::watch(&operator, &runbooks_listed) => {}
-        () = act => {}
+    () = watch_policies(&settings.home, &policies, &policies_changed) => {}
+    () = settings.home.keep_index(&RECORDS, &all, &mut record_watch) => {}
+    () = settings.home.keep_index(&RUNBOOKS, &all, &mut runbook_watch) => {}
+    () = act => {}
     }
     Err(Error::Crashed)
 }

@@ -1,41 +1,138 @@
-//! Reads policies. One that cannot be read is kept as such, since it may have been meant to stop everything.
+//! Both kinds of policy. One that cannot be read is kept as such, since it may have been meant to stop everything.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
-use super::kinds::POLICIES;
+use kube::ResourceExt;
+
+use super::kinds::{MULTI_CLUSTER_POLICIES, POLICIES};
 use crate::{
-    api::RemediationPolicy,
-    cluster::{ApiError, Connection, Ignored, Object, Query, decode},
+    api::{MANAGED_PROBLEMS, RemediationPolicy, Ring, RingsSpec},
+    cluster::{ApiError, Arrival, Connection, Ignored, Index, Kind, Object, ObjectName, Query, Watched, decode},
     engine::gate::{Policies, UnreadablePolicy},
+    inventory::ManagedCluster,
 };
 
-/// By name.
-#[derive(Default)]
-pub struct PolicySet(BTreeMap<String, Result<Rc<RemediationPolicy>, UnreadablePolicy>>);
+#[derive(Clone, Copy, PartialEq)]
+pub enum PolicyKind {
+    Local,
+    MultiCluster,
+}
 
-impl PolicySet {
-    pub fn insert(&mut self, json: &str) {
-        let metadata = decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata).unwrap_or_default();
-        let name = metadata.name.clone();
-        self.0.insert(name, decode(json).map(Rc::new).map_err(|why| UnreadablePolicy { metadata, why }));
-    }
-
-    pub fn remove(&mut self, name: &str) {
-        self.0.remove(name);
-    }
-
-    pub fn snapshot(&self) -> Policies {
-        let all = || self.0.values().cloned();
-        Policies {
-            readable: all().flatten().collect(),
-            unreadable: all().filter_map(Result::err).collect(),
-            ..Policies::default()
+impl PolicyKind {
+    pub fn kind(self) -> &'static Kind {
+        match self {
+            Self::Local => &POLICIES,
+            Self::MultiCluster => &MULTI_CLUSTER_POLICIES,
         }
     }
 }
 
-pub async fn list(home: &Connection) -> Result<Policies, ApiError> {
-    let mut policies = PolicySet::default();
-    home.list(&POLICIES, &Query::all(), &mut |json| policies.insert(json)).await?;
-    Ok(policies.snapshot())
+/// A RemediationPolicy is one with no rings.
+struct Policy {
+    policy: Rc<RemediationPolicy>,
+    rings: Rc<[Ring]>,
+    /// The policy with each ring's mode.
+    by_ring: Vec<Rc<RemediationPolicy>>,
+}
+
+impl Policy {
+    fn read(kind: PolicyKind, json: &str) -> Result<Self, String> {
+        let (mut policy, mut rings) = (decode::<RemediationPolicy>(json)?, Vec::new());
+        if kind == PolicyKind::MultiCluster {
+            rings = decode::<Object<RingsSpec, Ignored>>(json)?.spec.rings;
+            policy.spec.rules.retain(|rule| MANAGED_PROBLEMS.contains(&rule.problem));
+        }
+        let with_mode = |ring: &Ring| {
+            let mut own = RemediationPolicy { status: None, ..policy.clone() };
+            own.spec.mode = own.spec.mode.min(ring.mode.unwrap_or(own.spec.mode));
+            Rc::new(own)
+        };
+        Ok(Self { by_ring: rings.iter().map(with_mode).collect(), rings: rings.into(), policy: Rc::new(policy) })
+    }
+}
+
+pub struct PolicySet {
+    kind: PolicyKind,
+    by_name: BTreeMap<String, Result<Policy, UnreadablePolicy>>,
+}
+
+impl PolicySet {
+    pub fn new(kind: PolicyKind) -> Self {
+        Self { kind, by_name: BTreeMap::new() }
+    }
+
+    /// As the API server has them at this moment.
+    pub async fn read(kind: PolicyKind, home: &Connection) -> Result<Self, ApiError> {
+        let mut policies = Self::new(kind);
+        home.list(kind.kind(), &Query::all(), &mut |json| policies.insert(json)).await?;
+        Ok(policies)
+    }
+
+    fn insert(&mut self, json: &str) {
+        let metadata = decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata).unwrap_or_default();
+        let name = metadata.name.clone();
+        self.by_name.insert(name, Policy::read(self.kind, json).map_err(|why| UnreadablePolicy { metadata, why }));
+    }
+
+    fn unreadable(&self) -> Vec<UnreadablePolicy> {
+        self.by_name.values().filter_map(|policy| policy.as_ref().err().cloned()).collect()
+    }
+
+    /// Whatever clusters they select.
+    pub fn all(&self) -> Policies {
+        let readable = self.by_name.values().flatten().map(|it| it.policy.clone()).collect();
+        Policies { readable, unreadable: self.unreadable(), ..Policies::default() }
+    }
+
+    pub fn rings_of(&self, policy: &str) -> Option<Rc<[Ring]>> {
+        Some(self.by_name.get(policy)?.as_ref().ok()?.rings.clone())
+    }
+
+    pub fn reaching(&self, cluster: &ManagedCluster) -> Policies {
+        let stand_down = cluster.stand_down.as_ref().map(|why| format!("no repair runs in {}: {why}", cluster.name));
+        let mut policies = Policies { unreadable: self.unreadable(), stand_down, ..Policies::default() };
+        for policy in self.by_name.values().flatten().filter(|_| !cluster.is_ignored) {
+            let selects = |ring: &Ring| ring.selector.as_ref().is_none_or(|selector| selector.matches(&cluster.labels));
+            if let Some(position) = policy.rings.iter().position(selects) {
+                policies.rings.insert(policy.policy.name_any(), position);
+                policies.readable.extend(policy.by_ring.get(position).cloned());
+            }
+        }
+        policies
+    }
+}
+
+pub struct PolicyWatch<'a> {
+    policies: &'a RefCell<PolicySet>,
+    /// Called after each change, but not in the middle of a list.
+    changed: &'a dyn Fn(),
+}
+
+pub async fn watch_policies(home: &Connection, policies: &RefCell<PolicySet>, changed: &dyn Fn()) {
+    let kind = policies.borrow().kind.kind();
+    home.keep_index(kind, &Query::all(), &mut PolicyWatch { policies, changed }).await;
+}
+
+impl Index for PolicyWatch<'_> {
+    fn names(&self) -> Vec<ObjectName> {
+        self.policies.borrow().by_name.keys().map(|name| ObjectName::cluster_scoped(name)).collect()
+    }
+
+    fn put(&mut self, object: &Watched, arrival: Arrival) {
+        self.policies.borrow_mut().insert(object.json);
+        if arrival == Arrival::AsChange {
+            (self.changed)();
+        }
+    }
+
+    fn remove(&mut self, name: &ObjectName, last: Option<&Watched>) {
+        self.policies.borrow_mut().by_name.remove(&name.name);
+        if last.is_some() {
+            (self.changed)();
+        }
+    }
+
+    fn listed(&mut self) {
+        (self.changed)();
+    }
 }

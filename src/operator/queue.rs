@@ -1,20 +1,19 @@
 //! Runs the engine for keys that are due: one pass at a time for a key, and a few at a time for a runbook in a cluster.
 
-use std::{collections::BTreeMap, pin::pin, rc::Rc, time::Duration};
-
-use futures::{StreamExt, stream::FuturesUnordered};
-use jiff::Timestamp;
-use kube::runtime::scheduler::scheduler;
-use tokio::{task::JoinSet, time::Instant};
-use tracing::{Instrument, field, info_span, warn};
-
 use super::{
-    state::Operator,
+    hub::review_managed,
+    parts::Operator,
     store::RecordStore,
-    target_cluster::{Link, TargetCluster},
+    targets::{Link, TargetCluster},
     wakeups::Requests,
 };
 use crate::engine::{Engine, Error, Key, Memory, Poll, Records, Report, abandon};
+use futures::{StreamExt, stream::FuturesUnordered};
+use jiff::Timestamp;
+use kube::runtime::scheduler::scheduler;
+use std::{collections::BTreeMap, pin::pin, rc::Rc, time::Duration};
+use tokio::{task::JoinSet, time::Instant};
+use tracing::{Instrument, info_span, warn};
 
 /// Changes come in bursts, and one pass serves a whole burst.
 const DEBOUNCE: Duration = Duration::from_millis(50);
@@ -48,11 +47,11 @@ enum Lane {
 }
 
 fn lane(operator: &Operator, key: &Key) -> Lane {
-    let records = operator.records.borrow();
-    let has_leftovers = |cluster: Rc<TargetCluster>| cluster.suspects.borrow().may_have_leftovers(key);
+    let records = operator.records.index();
+
     if records.may_be_in_force(key) {
         Lane::Repair
-    } else if records.open_record(key).is_some() && !operator.cluster(&key.cluster).is_some_and(has_leftovers) {
+    } else if records.open_record(key).is_some() && !operator.records.may_have_leftovers(key) {
         Lane::OpenRecord
     } else {
         Lane::NewSuspect
@@ -67,21 +66,21 @@ pub async fn drain(operator: &Rc<Operator>, requests: Requests) {
     loop {
         let is_full = |lane: Lane| {
             let is_quick = |(key, (own, began)): &(&Key, &(Lane, Instant))| {
-                !key.cluster.is_empty() && *own == lane && began.elapsed() < SLOW_PASS
+                key.cluster.is_managed() && *own == lane && began.elapsed() < SLOW_PASS
             };
             lane != Lane::Repair && active.iter().filter(is_quick).count() >= MANAGED_WORKERS
         };
         let full: Vec<_> = [Lane::NewSuspect, Lane::OpenRecord].into_iter().filter(|lane| is_full(*lane)).collect();
         let has_room = |key: &Key| {
             let own = lane(operator, key);
-            if active.contains_key(key) || (!key.cluster.is_empty() && full.contains(&own)) {
+            if active.contains_key(key) || (key.cluster.is_managed() && full.contains(&own)) {
                 return false;
             }
             let is_peer = |other: &Key| {
                 (&other.cluster, other.problem, &other.runbook) == (&key.cluster, key.problem, &key.runbook)
             };
             let peers = active.iter().filter(|(other, (lane, _))| *lane == own && is_peer(other)).count();
-            own == Lane::Repair || peers < operator.runbooks.borrow().for_key(key).workers()
+            own == Lane::Repair || peers < operator.runbooks.registry().for_key(key).workers()
         };
         let mut runnable = due.as_mut().hold_unless(has_room);
         tokio::select! {
@@ -89,7 +88,7 @@ pub async fn drain(operator: &Rc<Operator>, requests: Requests) {
                 active.insert(key.clone(), (lane(operator, &key), Instant::now()));
                 let mut state = polled.remove(&key).unwrap_or_default();
                 state.listener = JoinSet::new();
-                let cluster = (!key.cluster.is_empty()).then(|| field::display(&key.cluster));
+                let cluster = key.cluster.name();
                 let span = info_span!("reconcile", cluster, problem = %key.id(), namespace = key.namespace, name = key.name);
                 let run = async move { (Box::pin(pass(operator, &key, &mut state.memory)).await, key, state) };
                 passes.push(run.instrument(span));
@@ -126,9 +125,9 @@ async fn pass(operator: &Rc<Operator>, key: &Key, memory: &mut Memory) -> Report
         return rest(None);
     }
     if cluster.is_managed() && lane(operator, key) != Lane::Repair {
-        operator.review_managed(&cluster, key).await;
+        review_managed(&operator.runbooks, &cluster, key).await;
     }
-    let (store, runbook) = (RecordStore::new(operator, &cluster, key), operator.runbooks.borrow().for_key(key));
+    let (store, runbook) = (RecordStore::new(operator, &cluster, key), operator.runbooks.registry().for_key(key));
     let engine = Engine {
         key,
         runbook: runbook.as_ref(),
@@ -140,7 +139,7 @@ async fn pass(operator: &Rc<Operator>, key: &Key, memory: &mut Memory) -> Report
     let report = engine.pass(memory).await;
     if let Some(error) = &report.error {
         warn!(%error, "will try again");
-        operator.status.errors.get_or_create(&[("category", error.category())]).inc();
+        operator.metrics.errors.get_or_create(&[("category", error.category())]).inc();
     }
     store.publish_events();
     report
@@ -156,7 +155,8 @@ async fn without_cluster(operator: &Rc<Operator>, key: &Key) -> Report {
     if !operator.hub.has_lost(&key.cluster) {
         return rest(None);
     }
-    let cluster = TargetCluster { name: key.cluster.clone(), ..TargetCluster::default() };
+    let cluster = TargetCluster { id: key.cluster.clone(), ..TargetCluster::default() };
+    operator.records.set_leftovers(key, false);
     let store = RecordStore::new(operator, &cluster, key);
     let close = async {
         while let Some(record) = store.read_record().await? {

@@ -2,19 +2,14 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use async_trait::async_trait;
-use jiff::Timestamp;
-use kube::ResourceExt;
-use tokio::sync::watch;
-use tracing::{info, warn};
-
 use super::{
-    access, events,
-    notice::{Event, Notice},
-    policies,
-    record_entry::Author,
-    state::Operator,
-    target_cluster::TargetCluster,
+    access,
+    notify::{Event, Notice, events},
+    parts::Operator,
+    policies::{PolicyKind, PolicySet},
+    records::Author,
+    runbooks::confirm_runbook,
+    targets::TargetCluster,
 };
 use crate::{
     api::{Action, Phase, RecordStatus, Remediation, Target},
@@ -24,6 +19,11 @@ use crate::{
         gate::{Load, Policies},
     },
 };
+use async_trait::async_trait;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use tokio::sync::watch;
+use tracing::{info, warn};
 
 pub struct RecordStore<'a> {
     operator: &'a Rc<Operator>,
@@ -47,15 +47,16 @@ struct DecisionInputs {
 
 impl<'a> RecordStore<'a> {
     pub fn new(operator: &'a Rc<Operator>, cluster: &'a TargetCluster, key: &'a Key) -> Self {
-        let runbook = operator.declared.borrow().get(&key.runbook).map(|it| (it.meta.uid.clone(), it.meta.generation));
-        let is_in_reach =
-            (cluster.is_managed() || operator.covers(&key.namespace)) && operator.runbooks.borrow().serves(key);
+        let runbook =
+            operator.runbooks.declared().get(&key.runbook).map(|it| (it.meta.uid.clone(), it.meta.generation));
+        let is_in_reach = (cluster.is_managed() || operator.settings.covers(&key.namespace))
+            && operator.runbooks.registry().serves(key);
         Self { operator, cluster, key, runbook, is_in_reach, events: RefCell::default(), basis: RefCell::default() }
     }
 
     fn load_of(&self, record: &str, policy: &str, now: Timestamp) -> Load {
-        let rings = self.cluster.is_managed().then(|| self.operator.ring_gate(self.key, policy, now));
-        Load { rings, ..self.operator.records.borrow().load(record, policy, now) }
+        let rings = self.cluster.is_managed().then(|| self.operator.hub.ring_gate(self.key, policy, now));
+        Load { rings, ..self.operator.records.index().load(record, policy, now) }
     }
 
     /// Whether a ring has shut, or another cluster has failed, since the step was decided.
@@ -82,7 +83,7 @@ impl<'a> RecordStore<'a> {
 
     fn record_of(&self, stored: Remediation) -> Record {
         let name = stored.name_any();
-        let is_forged = self.operator.records.borrow().get(&name).is_some_and(|line| line.author == Author::Forger);
+        let is_forged = self.operator.records.index().get(&name).is_some_and(|entry| entry.author == Author::Forger);
         Record {
             uid: stored.uid().unwrap_or_default(),
             version: stored.resource_version().unwrap_or_default(),
@@ -108,12 +109,12 @@ impl<'a> RecordStore<'a> {
                     ("action", attempt.action.to_string()),
                     ("outcome", outcome.to_string()),
                 ];
-                self.operator.status.repairs.get_or_create(&labels).inc();
+                self.operator.metrics.repairs.get_or_create(&labels).inc();
             }
         }
         if before.is_none_or(|before| (before.phase, &before.reason) != (status.phase, &status.reason)) {
             info!(record = record.name, phase = %status.phase, reason = status.reason, "{}", status.message);
-            let cluster = self.operator.hub.members.borrow().get(&self.key.cluster).map(|it| it.entry.object.clone());
+            let cluster = self.operator.hub.object_of(&self.key.cluster);
             if cluster.is_some() == self.cluster.is_managed() {
                 self.events.borrow_mut().push(events::of(
                     &self.key.id(),
@@ -123,9 +124,9 @@ impl<'a> RecordStore<'a> {
                     Timestamp::now(),
                 ));
             }
-            if let Some((event, line)) = Event::of(before, status).zip(self.operator.records.borrow().get(&record.name))
+            if let Some((event, entry)) = Event::of(before, status).zip(self.operator.records.index().get(&record.name))
             {
-                self.operator.notifier.tell(Notice::new(event, &record.name, line).telling(status));
+                self.operator.notifier.tell(Notice::new(event, &record.name, entry).telling(status));
             }
         }
     }
@@ -141,19 +142,19 @@ impl PolicySource for RecordStore<'_> {
 
     async fn read_policies(&self) -> Result<Rc<Policies>, ApiError> {
         if self.runbook.is_some() {
-            self.operator.confirm_runbook(&self.key.runbook, self.runbook.clone()).await?;
+            confirm_runbook(&self.operator.settings.home, &self.key.runbook, self.runbook.clone()).await?;
         }
         let policies = match (self.is_in_reach, self.cluster.is_managed()) {
             (false, _) => Policies::default(),
-            (true, false) => policies::list(&self.operator.settings.home).await?,
+            (true, false) => PolicySet::read(PolicyKind::Local, &self.operator.settings.home).await?.all(),
             (true, true) => {
                 let basis = self.basis.take();
                 if let Some(basis) =
                     basis.as_ref().filter(|it| it.load.awaits_ring(false).is_none() && !it.is_under_way)
                 {
-                    self.operator.confirm_earlier_rings(self.key, &basis.policy).await;
+                    self.operator.hub.confirm_earlier_rings(self.key, &basis.policy).await;
                 }
-                let policies = self.operator.read_policies_for(&self.cluster.name).await?;
+                let policies = self.operator.hub.read_policies_for(&self.cluster.id).await?;
                 if basis.is_some_and(|basis| self.is_outdated(&basis)) {
                     return Err(ApiError::Conflict("another cluster has just changed".to_owned()));
                 }
@@ -170,12 +171,12 @@ impl Records for RecordStore<'_> {
         let mut tried = Vec::new();
         // Each reply corrects the index, which may then know of another open record.
         loop {
-            let open = self.operator.records.borrow().open_record(self.key);
+            let open = self.operator.records.index().open_record(self.key);
             let Some(name) = open else { return Ok(None) };
             if tried.contains(&name) {
                 return Err(ApiError::Conflict(format!("the record {name} is changing")));
             }
-            let stored = self.operator.read_record(&name).await?;
+            let stored = self.operator.records.read(&name).await?;
             if let Some(stored) = stored.filter(|it| it.status.as_ref().is_none_or(|status| status.closed_at.is_none()))
             {
                 return Ok(Some(self.record_of(stored)));
@@ -185,18 +186,18 @@ impl Records for RecordStore<'_> {
     }
 
     fn seems_current(&self, record: &Record) -> bool {
-        self.operator.records.borrow().is_open_at(self.key, &record.name, &record.version)
+        self.operator.records.index().is_open_at(self.key, &record.name, &record.version)
     }
 
     async fn create_record(&self, target: Target) -> Result<Option<Record>, ApiError> {
-        if self.operator.records.borrow().is_taken(self.key, &target.uid) {
+        if self.operator.records.index().is_taken(self.key, &target.uid) {
             return Ok(None);
         }
-        Ok(Some(self.record_of(self.operator.create_record(self.key, target).await?)))
+        Ok(Some(self.record_of(self.operator.records.create(self.key, target).await?)))
     }
 
     async fn save(&self, record: &Record, status: RecordStatus) -> Result<Record, ApiError> {
-        let stored = self.operator.write_status(self.key, record, &status).await?;
+        let stored = self.operator.records.write_status(self.key, record, &status).await?;
         self.announce(record, &status);
         if status.closed_at.is_some() && status.phase != Phase::Dropped {
             self.cluster.suspects.borrow_mut().restart_clock(self.key, Timestamp::now());
@@ -223,10 +224,8 @@ impl Limits for RecordStore<'_> {
     }
 
     fn keep_place(&self, record: &Record, policy: Option<&str>) {
-        match policy {
-            _ if !self.cluster.is_managed() => {}
-            Some(policy) => self.operator.records.borrow_mut().reserve(&record.name, policy),
-            None => self.operator.records.borrow_mut().release(&record.name),
+        if self.cluster.is_managed() {
+            self.operator.records.keep_place(&record.name, policy);
         }
     }
 }
@@ -237,11 +236,11 @@ impl Suspects for RecordStore<'_> {
     }
 
     fn may_have_leftovers(&self) -> bool {
-        self.cluster.suspects.borrow().may_have_leftovers(self.key)
+        self.operator.records.may_have_leftovers(self.key)
     }
 
     fn set_leftovers(&self, may_have_some: bool) {
-        self.cluster.suspects.borrow_mut().set_leftovers(self.key, may_have_some);
+        self.operator.records.set_leftovers(self.key, may_have_some);
     }
 }
 
@@ -252,11 +251,12 @@ impl Rights for RecordStore<'_> {
 
     fn how_to_grant(&self, action: Option<Action>) -> String {
         let place =
-            if self.cluster.is_managed() { format!("in the cluster {}, ", self.cluster.name) } else { String::new() };
+            if self.cluster.is_managed() { format!("in the cluster {}, ", self.cluster.id) } else { String::new() };
         place + &access::remedy(&(self.key.id(), action))
     }
 
     fn saw_forbidden(&self) {
-        self.operator.doubt_access(self.cluster);
+        self.cluster.access.borrow_mut().was_refused = true;
+        self.operator.wakeups.housekeeping();
     }
 }

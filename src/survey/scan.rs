@@ -93,8 +93,7 @@ impl Scan<'_> {
             }
             Err(error) => Err(error),
         };
-        let is_optional = self.runbooks.source_of(id) == Some(Source::Library)
-            || self.runbooks.watches().any(|(_, other)| other.source == watch.source && other.is_optional);
+        let is_optional = self.runbooks.source_of(id) == Some(Source::Library) || watch.is_optional;
         let is_beyond_the_question = self.selection.only.is_none() && (is_optional || namespace != asked);
         match scanned {
             // Whether its kind is even in a namespace is not known.

@@ -11,18 +11,19 @@ use super::{
     world::Stored,
 };
 use crate::cluster::{
-    ACCESS_REVIEWS, ApiError, ApiServer, FIELD_MANAGER, Kind, Purpose, Query, ReadError, SecretKey, Site, Verb, Write,
+    ACCESS_REVIEWS, ApiError, ApiServer, FIELD_MANAGER, Kind, Location, Purpose, Query, ReadError, SecretKey, Verb,
+    Write,
 };
 
 pub struct Server {
     network: Rc<Network>,
-    site: Site,
+    location: Location,
 }
 
 impl Server {
     /// The cluster that holds the target.
     pub fn of(network: &Rc<Network>) -> Rc<dyn ApiServer> {
-        Rc::new(Self { network: network.clone(), site: Site::Target })
+        Rc::new(Self { network: network.clone(), location: Location::Target })
     }
 
     async fn read(&self, name: String) -> Result<(), ApiError> {
@@ -39,13 +40,13 @@ impl ApiServer for Server {
     async fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
         self.read(format!("get {} {namespace}/{name}", kind.qualified())).await?;
         let world = self.network.world.borrow();
-        Ok(world.find(self.site, kind, namespace, name).map(|(_, stored)| world.json(&stored).to_owned()))
+        Ok(world.find(self.location, kind, namespace, name).map(|(_, stored)| world.json(&stored).to_owned()))
     }
 
     async fn list(&self, kind: &Kind, query: &Query, each: &mut dyn for<'j> FnMut(&'j str)) -> Result<(), ApiError> {
         self.read(format!("list {} {}", kind.qualified(), query.namespace)).await?;
         let world = self.network.world.borrow();
-        for (_, stored) in world.of_kind(self.site, kind, &query.namespace) {
+        for (_, stored) in world.of_kind(self.location, kind, &query.namespace) {
             let field_at = |path: &str| path.split('.').fold(&stored.value, |value, name| &value[name]);
             let has_field =
                 query.field.as_ref().is_none_or(|(path, wanted)| field_at(path).as_str().unwrap_or_default() == wanted);
@@ -64,7 +65,7 @@ impl ApiServer for Server {
     }
 
     async fn send(&self, write: &Write, purpose: Purpose) -> Result<String, ApiError> {
-        assert_eq!(write.site, self.site, "{write}");
+        assert_eq!(write.location, self.location, "{write}");
         self.network.call(Request::Send(write.clone(), purpose), || self.network.world.borrow_mut().apply(write)).await
     }
 
@@ -74,7 +75,7 @@ impl ApiServer for Server {
         assert_eq!(secret.name, format!("{}-kubeconfig", world.key.name));
         match &world.connect_error {
             Some(error) => Err(error.clone()),
-            None => Ok(Rc::new(Self { network: self.network.clone(), site: Site::Workload })),
+            None => Ok(Rc::new(Self { network: self.network.clone(), location: Location::Workload })),
         }
     }
 
@@ -85,16 +86,21 @@ impl ApiServer for Server {
 
 impl World {
     /// An empty namespace stands for all.
-    fn of_kind(&self, site: Site, kind: &Kind, namespace: &str) -> impl Iterator<Item = (&String, &Rc<Stored>)> {
+    fn of_kind(
+        &self,
+        location: Location,
+        kind: &Kind,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&String, &Rc<Stored>)> {
         let prefix = format!("{}/", kind.name);
         let of_kind = self.objects.range(prefix.clone()..).take_while(move |(key, _)| key.starts_with(&prefix));
         of_kind.filter(move |(_, it)| {
-            it.site == site && (namespace.is_empty() || it.value["metadata"]["namespace"] == namespace)
+            it.location == location && (namespace.is_empty() || it.value["metadata"]["namespace"] == namespace)
         })
     }
 
-    fn find(&self, site: Site, kind: &Kind, namespace: &str, name: &str) -> Option<(String, Rc<Stored>)> {
-        let found = self.of_kind(site, kind, namespace).find(|(_, it)| it.value["metadata"]["name"] == name);
+    fn find(&self, location: Location, kind: &Kind, namespace: &str, name: &str) -> Option<(String, Rc<Stored>)> {
+        let found = self.of_kind(location, kind, namespace).find(|(_, it)| it.value["metadata"]["name"] == name);
         found.map(|(key, stored)| (key.clone(), stored.clone()))
     }
 
@@ -128,7 +134,7 @@ impl World {
         if *write.kind == ACCESS_REVIEWS {
             object["status"] = json!({"allowed": true});
         } else {
-            assert_eq!(write.site, self.site_of(&object), "{write}");
+            assert_eq!(write.location, self.site_of(&object), "{write}");
         }
         if matches!(&*write.kind.name, "Pod" | "SelfSubjectAccessReview") {
             (self.admission)(&mut object).map_err(|why| ApiError::Refused(why.to_owned()))?;
@@ -161,9 +167,9 @@ impl World {
 
     fn key_if_unchanged(&self, write: &Write, uid: Option<&str>, version: Option<&str>) -> Result<String, ApiError> {
         assert!(uid.into_iter().chain(version).any(|guard| !guard.is_empty()), "{write} is not guarded");
-        let at = |site| self.find(site, &write.kind, &write.namespace, &write.name);
-        let Some((key, stored)) = at(write.site) else {
-            assert!(at(Site::Target).or(at(Site::Workload)).is_none(), "{write} went to the wrong cluster");
+        let at = |location| self.find(location, &write.kind, &write.namespace, &write.name);
+        let Some((key, stored)) = at(write.location) else {
+            assert!(at(Location::Target).or(at(Location::Workload)).is_none(), "{write} went to the wrong cluster");
             return Err(ApiError::NotFound(format!("{} not found", write.name)));
         };
         let is_unchanged = uid.is_none_or(|uid| stored.value["metadata"]["uid"] == uid)

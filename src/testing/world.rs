@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{daemon_set, stateful_set, time, yaml};
 use crate::{
     api::Problem,
-    cluster::{ApiError, Kind, Labels, Lease, ReadError, Resource, Scope, Site, dump::drop_nulls},
+    cluster::{ApiError, Kind, Labels, Lease, Location, ReadError, Resource, Scope, dump::drop_nulls},
     engine::{Key, Runbook, RunbookId},
     runbooks::Registry,
 };
@@ -44,7 +44,7 @@ pub type Admission = fn(&mut Value) -> Result<(), &'static str>;
 pub(super) struct Stored {
     pub value: Value,
     pub version: u64,
-    pub site: Site,
+    pub location: Location,
     pub labels: Labels,
     /// As it is served. Most objects are read far more often than they change.
     json: OnceCell<String>,
@@ -196,9 +196,9 @@ impl World {
             None => self.objects.remove(key),
             Some(value) => {
                 let labels = serde_json::from_value(value["metadata"]["labels"].clone()).unwrap_or_default();
-                let (version, site) = (self.version, self.site_of(&value));
+                let (version, location) = (self.version, self.site_of(&value));
                 let (json, digest) = Default::default();
-                self.objects.insert(key.into(), Rc::new(Stored { value, version, site, labels, json, digest }))
+                self.objects.insert(key.into(), Rc::new(Stored { value, version, location, labels, json, digest }))
             }
         };
         // A workload's status counts its pods, so it changes with them.
@@ -221,9 +221,9 @@ impl World {
         json!({"apiVersion": kind.preferred_api_version(), "kind": kind.name, "metadata": metadata})
     }
 
-    pub(super) fn site_of(&self, object: &Value) -> Site {
+    pub(super) fn site_of(&self, object: &Value) -> Location {
         let is_remote = self.remote_kinds.iter().any(|kind| object["kind"] == *kind) && object["home"] != true;
-        if is_remote { Site::Workload } else { Site::Target }
+        if is_remote { Location::Workload } else { Location::Target }
     }
 
     /// The object as the API server sends it.

@@ -23,7 +23,7 @@ fn only_a_pause_delays_the_mending_of_our_own_broken_pod() {
 
     let clock = |hours| (Timestamp::now() + SignedDuration::from_hours(hours)).strftime("%H:%M").to_string();
     for pool in &pools {
-        // Someone else breaks a second pod, which is not ours to mend.
+        // Someone else breaks a second pod, which is not ours to fix.
         bed.api.delete(&path_of(&pool.pods_of("v1")[0]));
         until("the second broken pod", || pool.pods_of("crash").len() == 2);
         pool.patch_policy(json!({"windows": [{"start": clock(2), "end": clock(3)}]}));

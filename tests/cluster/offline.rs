@@ -83,22 +83,6 @@ fn it_works_as_a_kubectl_plugin() {
     assert!(Ran::of(kubectl.args(["unsnag", "completions", "bash"])).ok().contains("diagnose"));
 }
 
-/// Flux drops symbolic links from a chart, so it holds copies.
-#[test]
-fn the_chart_has_the_library_as_it_is() {
-    let read = |folder: &str| {
-        let paths = fs::read_dir(repository(folder)).unwrap().map(|entry| entry.unwrap().path());
-        let files = paths.filter(|path| path.extension().is_some_and(|it| it == "yaml"));
-        files
-            .map(|path| (path.file_name().unwrap().to_owned(), fs::read(&path).unwrap()))
-            .collect::<std::collections::BTreeMap<_, _>>()
-    };
-    assert!(
-        read("runbooks") == read("charts/unsnag/files/runbooks"),
-        "run: cp runbooks/*.yaml charts/unsnag/files/runbooks"
-    );
-}
-
 #[test]
 fn validate_says_what_is_wrong_in_plain_words() {
     let folder = tempfile::tempdir().unwrap();

@@ -4,6 +4,7 @@ The value `runbooks`, checked and with the library's filled in, as a JSON object
 */}}
 {{- define "unsnag.runbooks" -}}
 {{- $all := dict }}
+{{- $rules := .Files.Get "files/runbook-rules.yaml" | fromYaml }}
 {{- range $name, $entry := .Values.runbooks }}
 {{- if and (kindIs "map" $entry) (ne (get $entry "access") "None") }}
   {{- $at := print "runbooks." $name }}
@@ -29,9 +30,10 @@ The value `runbooks`, checked and with the library's filled in, as a JSON object
     {{- fail (print $at ".spec.target.apiVersion must be like example.com/v1, or v1") }}
   {{- end }}
   {{- $group := regexReplaceAll "/?[^/]*$" $spec.target.apiVersion "" }}
-  {{- if or (has $group (list "rbac.authorization.k8s.io" "admissionregistration.k8s.io" "unsnag.dev"))
-    (and (not $group) (or (eq $resource "secrets") (eq $spec.target.kind "Secret"))) }}
-    {{- fail (print $at ": Secrets, RBAC, admission configuration and unsnag's own kinds cannot be targets") }}
+  {{- /* The right is to the resource, whatever kind the spec names. */}}
+  {{- $kind := print $group "/" (get (dict "secrets" "Secret" "pods" "Pod") $resource | default $spec.target.kind) }}
+  {{- range list $kind (print $group "/" $spec.target.kind) }}
+    {{- with include "unsnag.refusal" (list $rules.targets .) }}{{ fail (print $at ": " .) }}{{ end }}
   {{- end }}
 
   {{- $repairs := eq (get $entry "access") "Repair" }}
@@ -45,11 +47,9 @@ The value `runbooks`, checked and with the library's filled in, as a JSON object
       {{- if not (regexMatch "^(/([^/~]|~[01])+)+$" .path) }}
         {{- fail (printf "%s: the path %q is not a JSON pointer such as /spec/paused. In a key, write ~1 for / and ~0 for ~" $at .path) }}
       {{- end }}
-      {{- /* The operator refuses the same paths. */}}
-      {{- $isBarred := or (and (not $group) (eq $resource "pods")) (regexMatch (print "^/(metadata|apiVersion|kind|status)(/|$)"
-        "|/(taints|finalizers|ownerReferences)(/|$)|(?i:templates?|templatespec|podspec|containers)(/|$)") .path) }}
-      {{- if or (contains "/unsnag.dev~1" .path) (and $isBarred (not (regexMatch "^/metadata/(labels|annotations)/[^/]+$" .path))) }}
-        {{- fail (printf "%s: the path %q is refused. Pod specs, templates, taints, finalizers, the status, unsnag.dev/* keys, and metadata other than one label or annotation cannot be set" $at .path) }}
+      {{- $path := .path }}
+      {{- with include "unsnag.refusal" (list $rules.paths (print $kind " " $path)) }}
+        {{- fail (printf "%s: the path %q is refused: %s" $at $path .) }}
       {{- end }}
       {{- $keys := list }}
       {{- range splitList "/" .path | rest }}{{ $keys = append $keys (replace "~1" "/" . | replace "~0" "~") }}{{ end }}
@@ -60,6 +60,12 @@ The value `runbooks`, checked and with the library's filled in, as a JSON object
 {{- end }}
 {{- end }}
 {{- toJson $all }}
+{{- end -}}
+
+{{/* Takes a list of runbook-rules.yaml and a text. Gives why that is refused, or nothing. */}}
+{{- define "unsnag.refusal" -}}
+{{- $text := last . }}
+{{- range first . }}{{ if regexMatch .match $text }}{{ .why | default "" }}{{ break }}{{ end }}{{ end }}
 {{- end -}}
 
 {{/* CEL that holds when an update changes only `paths` and the undo marker. Also takes `defaults`, as in patches.yaml. */}}

@@ -22,8 +22,8 @@ kind: ServiceAccount
   {{- $levels := get (dict "None" list "Observe" (list "Observe") "Repair" (list "Observe" "Repair")) (get $.Values.access $area | default "None") }}
   {{- if not (or $.Values.targetKubeconfig.secretName (and $.Values.namespaces (eq $area "placements"))) }}
     {{- range $levels }}
-      {{- $cluster = concat $cluster (dig . "cluster" list $rights) }}
-      {{- $namespaced = concat $namespaced (dig . "namespaced" list $rights) }}
+      {{- range dig . "cluster" list $rights }}{{ $cluster = append $cluster (omit . "requiredFor") }}{{ end }}
+      {{- range dig . "namespaced" list $rights }}{{ $namespaced = append $namespaced (omit . "requiredFor") }}{{ end }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -9,7 +9,7 @@ use super::{
     outcome::{Outcome, Summary},
 };
 use crate::{
-    api::{OnFailure, Phase, Problem, Target},
+    api::{ClusterId, OnFailure, Phase, Problem, Target},
     cli::outcome::Error,
     cluster::{ApiError, ApiServer, Ignored, Object, Query, ReadError, Reader, Scope, Weight, decode, views},
     engine::{Depth, GatherRequest, Key, Verdict, marker::Marker},
@@ -60,7 +60,14 @@ pub async fn target(
     }
     let (api_version, kind) = (kind.preferred_api_version(), kind.name.to_string());
     Ok((
-        Target { api_version, kind, namespace: meta.namespace, name: meta.name, uid: meta.uid, cluster: String::new() },
+        Target {
+            api_version,
+            kind,
+            namespace: meta.namespace,
+            name: meta.name,
+            uid: meta.uid,
+            cluster: ClusterId::Local,
+        },
         keys,
     ))
 }

@@ -16,13 +16,15 @@ use super::{
     Freshness,
     objects::{Decoder, Objects, version_of},
 };
-use crate::cluster::{ApiError, Connection, Kind, Labels, Query, ReadError, Verb, Write, watch::Change};
+use crate::cluster::{
+    ApiError, Connection, Kind, Labels, Query, ReadError, Verb, Write,
+    watch::{Change, WATCH_SECONDS, WatchError},
+};
 
 /// Up to this size, listing again is as cheap as catching up, and a second quicker.
 const SMALL_LIST_BYTES: usize = 32 << 10;
 /// A catch-up that brings more than this may have been cut off by its own timeout.
 const MOST_CAUGHT_UP: usize = 200;
-const WATCH_SECONDS: u32 = 290;
 /// Opening watches would slow down the rest of the read, and the write that may follow it.
 const WATCH_DELAY: Duration = Duration::from_millis(150);
 const FIRST_EVENT: Duration = Duration::from_secs(2);
@@ -140,11 +142,11 @@ impl Collection {
     async fn catch_up(&self) -> bool {
         let (version, began) = (self.objects.borrow().version.to_string(), Instant::now());
         let (mut events, mut is_whole) = (0, true);
-        let mut apply = |change: Change| {
+        let apply = async |change: Change<'_>| {
             events += 1;
             is_whole = is_whole && self.apply(change);
         };
-        let ended = self.connection.watch(&self.kind, &self.selection.query(), &version, 1, &mut apply).await;
+        let ended = self.connection.watch(&self.kind, &self.selection.query(), &version, 1, apply).await;
         let was_cut_short = began.elapsed() < Duration::from_secs(1) || events > MOST_CAUGHT_UP;
         ended.is_ok() && is_whole && !was_cut_short
     }
@@ -225,7 +227,7 @@ async fn keep_watching(weak: Weak<Collection>) -> Option<()> {
         let expects_event = Cell::new(version.is_empty() && !collection.objects.borrow().is_empty());
         drop(collection);
         let (began, mut is_whole) = (Instant::now(), true);
-        let mut apply = |change: Change| {
+        let apply = async |change: Change<'_>| {
             expects_event.set(false);
             if let Some(collection) = weak.upgrade().filter(|collection| is_whole && !collection.apply(change)) {
                 is_whole = false;
@@ -238,12 +240,12 @@ async fn keep_watching(weak: Weak<Collection>) -> Option<()> {
             expects_event.get()
         };
         let ended = tokio::select! {
-            ended = connection.watch(&kind, &query, &version, WATCH_SECONDS, &mut apply) => ended,
+            ended = connection.watch(&kind, &query, &version, WATCH_SECONDS, apply) => ended,
             true = stays_silent => Ok(()),
         };
         let retry = match ended {
             Ok(()) if is_whole && began.elapsed() > Duration::from_secs(5) => continue,
-            Err(ApiError::Forbidden(_)) => RETRY_REFUSED_WATCH,
+            Err(WatchError::Failed(ApiError::Forbidden(_))) => RETRY_REFUSED_WATCH,
             Ok(()) | Err(_) => RETRY_FAILED_WATCH,
         };
         weak.upgrade()?.lose_watch(began + retry);

@@ -1,14 +1,14 @@
 //! What the suspects and repairs of one cluster have read, shared between them and kept current by watches.
 //!
-//! A `Collection` is one list or one named object, and lives only while some target's `Followed` holds it. A round
-//! reads through a `Following`, which knows how fresh its facts must be, and whether they were.
+//! A `Collection` is one list or one named object, and lives only while some target's `Subscriptions` holds it. A round
+//! reads through a `CachedReads`, which knows how fresh its facts must be, and whether they were.
 
+mod cached_reads;
 mod collection;
-mod following;
 mod freshness;
 mod objects;
 
-pub use following::{Followed, Following};
+pub use cached_reads::{CachedReads, Subscriptions};
 pub use freshness::Freshness;
 
 use std::{
@@ -26,8 +26,8 @@ use objects::Decoder;
 /// Each takes a connection. Past this, only repairs get more, and other collections are polled.
 const MOST_WATCHES: usize = 256;
 
-/// A kind, and the text of a query.
-type Key = (Kind, String);
+/// A kind, the text of a query, and the type of the views that are kept.
+type Key = (Kind, String, std::any::TypeId);
 
 pub struct Cache {
     connection: Connection,
@@ -38,8 +38,8 @@ pub struct Cache {
     offered: RefCell<HashMap<(Kind, String), Instant>>,
 }
 
-fn key(kind: &Kind, query: &Query) -> Key {
-    (kind.clone(), query.to_string())
+fn key(kind: &Kind, query: &Query, decode: Decoder) -> Key {
+    (kind.clone(), query.to_string(), decode.view)
 }
 
 impl Cache {
@@ -60,7 +60,7 @@ impl Cache {
 
     /// It is kept only if someone follows that object.
     pub fn offer(&self, kind: &Kind, namespace: &str, name: &str, json: &str, is_deleted: bool) {
-        if let Some(collection) = self.find(&key(kind, &Query::within(namespace).named(name))) {
+        if let Some(collection) = self.find(&key(kind, &Query::within(namespace).named(name), Decoder::whole())) {
             collection.apply(if is_deleted { Change::Deleted(json) } else { Change::Applied(json) });
         }
     }
@@ -81,7 +81,7 @@ impl Cache {
     }
 
     fn collection(&self, kind: &Kind, selection: Selection, decode: Decoder) -> Rc<Collection> {
-        let key = key(kind, &selection.query());
+        let key = key(kind, &selection.query(), decode);
         self.find(&key).unwrap_or_else(|| {
             let collection = Rc::new(Collection::new(self.connection.clone(), kind.clone(), selection, decode));
             insert(&self.collections, key, &collection);
@@ -91,7 +91,7 @@ impl Cache {
 
     /// One workload reads only its own objects. As soon as a second wants some of `wide`, all share that.
     fn narrow_or_wide(&self, kind: &Kind, narrow: &Query, wide: Query, decode: Decoder) -> Rc<Collection> {
-        let wide_key = key(kind, &wide);
+        let wide_key = key(kind, &wide, decode);
         let first_comer = self.first_comers.borrow().get(&wide_key).and_then(Weak::upgrade);
         let is_another = first_comer.is_some_and(|it| it.selection.query().to_string() != narrow.to_string());
         if is_another || self.find(&wide_key).is_some() {

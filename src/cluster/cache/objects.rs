@@ -1,6 +1,9 @@
 //! The objects of one collection, and how lists and watch events change them. No I/O.
 
-use std::{any::Any, rc::Rc};
+use std::{
+    any::{Any, TypeId},
+    rc::Rc,
+};
 
 use crate::cluster::{Interner, ReadError, Slim, decode, slim::decode_slim, views, watch::Change};
 
@@ -51,14 +54,26 @@ pub fn version_of(json: &str) -> Option<u64> {
     identify(json).ok()?.resource_version.parse().ok()
 }
 
-pub type Decoder = fn(&str, &mut Interner) -> Result<Rc<dyn View>, ReadError>;
-
-pub fn slim<T: Slim>(json: &str, interner: &mut Interner) -> Result<Rc<dyn View>, ReadError> {
-    Ok(Rc::new(decode_slim::<T>(json, interner)?))
+/// Makes one type of view.
+#[derive(Clone, Copy)]
+pub struct Decoder {
+    pub view: TypeId,
+    decode: fn(&str, &mut Interner) -> Decoded,
 }
 
-pub fn whole(json: &str, _: &mut Interner) -> Result<Rc<dyn View>, ReadError> {
-    Ok(Rc::new(Whole { identity: identify(json)?, json: json.to_owned() }))
+type Decoded = Result<Rc<dyn View>, ReadError>;
+
+impl Decoder {
+    pub fn slim<T: Slim>() -> Self {
+        Self { view: TypeId::of::<T>(), decode: |json, interner| Ok(Rc::new(decode_slim::<T>(json, interner)?)) }
+    }
+
+    pub fn whole() -> Self {
+        Self {
+            view: TypeId::of::<Whole>(),
+            decode: |json, _| Ok(Rc::new(Whole { identity: identify(json)?, json: json.to_owned() })),
+        }
+    }
 }
 
 pub struct Objects {
@@ -93,7 +108,7 @@ impl Objects {
 
     /// Gives the view that is already kept if it is equal, so that a second list takes no more memory.
     pub fn decode(&mut self, json: &str) -> Result<Rc<dyn View>, ReadError> {
-        let view = (self.decode)(json, &mut self.interner)?;
+        let view = (self.decode.decode)(json, &mut self.interner)?;
         let known = self.position(view.key()).ok().and_then(|at| self.views.get(at));
         Ok(known.filter(|known| known.equals(view.as_ref())).cloned().unwrap_or(view))
     }
@@ -145,7 +160,7 @@ mod tests {
 
     #[test]
     fn only_a_newer_event_that_changes_a_kept_field_is_a_change() {
-        let mut objects = Objects::new(slim::<Namespace>);
+        let mut objects = Objects::new(Decoder::slim::<Namespace>());
         let listed = [object("b", 4, "listed"), object("a", 9, "listed")].map(|json| objects.decode(&json).unwrap());
         assert!(objects.replace(listed.to_vec(), 10));
         for (change, differs, expected) in [

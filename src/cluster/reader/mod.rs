@@ -12,8 +12,8 @@ use std::{
 use tokio::sync::OnceCell;
 
 use super::{
-    ApiError, ApiServer, Following, Gap, Ignored, Kind, Meta, Object, Purpose, Query, Read, ReadError, Resource, Scope,
-    SecretKey, Site, Unread, Weight, decode,
+    ApiError, ApiServer, CachedReads, Gap, Ignored, Kind, Location, Meta, Object, Purpose, Query, Read, ReadError,
+    Resource, Scope, SecretKey, Unread, Weight, decode,
     dump::{Dump, Recorder},
     object::decode_view,
 };
@@ -28,7 +28,7 @@ enum Source {
 /// An object that was read, and carries an undo marker.
 #[derive(Clone)]
 pub struct MarkedObject {
-    pub site: Site,
+    pub location: Location,
     pub kind: Kind,
     pub meta: Meta,
 }
@@ -43,7 +43,7 @@ type Memo = HashMap<(TypeId, String, String), Rc<OnceCell<Result<Rc<dyn Any>, Re
 #[derive(Default)]
 struct Shared {
     memo: RefCell<Memo>,
-    following: Option<Following>,
+    cached_reads: Option<CachedReads>,
     /// The namespace, or all if it is empty, whose objects are listed once for all targets.
     surveyed: RefCell<Option<String>>,
     prefetched: RefCell<Replies>,
@@ -55,7 +55,7 @@ struct Shared {
 #[derive(Clone)]
 pub struct Reader {
     source: Source,
-    site: Site,
+    location: Location,
     cluster: Rc<str>,
     shared: Rc<Shared>,
     gaps: Rc<RefCell<BTreeSet<Gap>>>,
@@ -71,7 +71,7 @@ impl Reader {
     }
 
     fn new(cluster: &str, source: Source) -> Self {
-        Self { source, site: Site::Target, cluster: cluster.into(), shared: Rc::default(), gaps: Rc::default() }
+        Self { source, location: Location::Target, cluster: cluster.into(), shared: Rc::default(), gaps: Rc::default() }
     }
 
     /// Keeps all that is read, so that a dump can give the same answers.
@@ -80,8 +80,8 @@ impl Reader {
     }
 
     /// Reads what a runbook follows through the cluster's cache.
-    pub fn through(self, following: Option<Following>) -> Self {
-        Self { shared: Rc::new(Shared { following, ..Shared::default() }), ..self }
+    pub fn through(self, cached_reads: Option<CachedReads>) -> Self {
+        Self { shared: Rc::new(Shared { cached_reads, ..Shared::default() }), ..self }
     }
 
     /// The same reader with a list of gaps of its own, for one of several targets.
@@ -115,7 +115,7 @@ impl Reader {
 
     /// Reads an object's metadata, and keeps the object for each later `get` of it.
     pub async fn prefetch(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Meta>, ReadError> {
-        let json = unless_unserved(self.follow_json(kind, namespace, name).await)?;
+        let json = unless_unserved(self.get_json_cached(kind, namespace, name).await)?;
         let object = json.as_deref().map(decode::<Object<Ignored, Ignored>>).transpose();
         self.keep(kind, namespace, name, json);
         Ok(object.map_err(|why| ReadError::malformed(kind, &why))?.map(|object| object.metadata))
@@ -226,15 +226,15 @@ impl Reader {
                 Source::Live(workload)
             }
         };
-        Ok(Self { source, cluster, site: Site::Workload, ..self.clone() })
+        Ok(Self { source, cluster, location: Location::Workload, ..self.clone() })
     }
 
-    /// The server that was read at a site, so that a write goes where its facts came from.
-    pub fn server_at(&self, site: Site) -> Option<Rc<dyn ApiServer>> {
-        match (site, &self.source) {
-            (Site::Workload, _) => self.shared.workload.borrow().clone(),
-            (Site::Target, Source::Live(server)) => Some(server.clone()),
-            (Site::Target, Source::Dump(_)) => None,
+    /// The server that was read at a location, so that a write goes where its facts came from.
+    pub fn server_at(&self, location: Location) -> Option<Rc<dyn ApiServer>> {
+        match (location, &self.source) {
+            (Location::Workload, _) => self.shared.workload.borrow().clone(),
+            (Location::Target, Source::Live(server)) => Some(server.clone()),
+            (Location::Target, Source::Dump(_)) => None,
         }
     }
 
@@ -274,7 +274,7 @@ impl Reader {
     /// For an object that was read without a view.
     pub fn note_marker(&self, kind: &Kind, meta: &Meta) {
         if meta.has_annotation(UNDO_ANNOTATION) {
-            let marked = MarkedObject { site: self.site, kind: kind.clone(), meta: meta.clone() };
+            let marked = MarkedObject { location: self.location, kind: kind.clone(), meta: meta.clone() };
             self.shared.marked.borrow_mut().push(marked);
         }
     }

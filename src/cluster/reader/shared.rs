@@ -8,7 +8,9 @@ use std::{
 use super::{Reader, Source};
 use crate::{
     api::Selector,
-    cluster::{Following, Freshness, Interner, Kind, Query, ReadError, Resource, Scope, Site, Slim, slim::decode_slim},
+    cluster::{
+        CachedReads, Freshness, Interner, Kind, Location, Query, ReadError, Resource, Scope, Slim, slim::decode_slim,
+    },
 };
 
 impl Reader {
@@ -17,13 +19,13 @@ impl Reader {
         self.shared.surveyed.replace(Some(namespace.to_owned()));
     }
 
-    pub fn following(&self) -> Option<&Following> {
-        self.shared.following.as_ref().filter(|_| self.site == Site::Target)
+    pub fn cached_reads(&self) -> Option<&CachedReads> {
+        self.shared.cached_reads.as_ref().filter(|_| self.location == Location::Target)
     }
 
     /// Of the oldest thing that it has read.
     pub fn freshness(&self) -> Freshness {
-        self.following().map_or(Freshness::Relisted, Following::freshness)
+        self.cached_reads().map_or(Freshness::Relisted, CachedReads::freshness)
     }
 
     /// Reads something once for all the targets that this reader serves, also if they ask at the same time.
@@ -43,34 +45,36 @@ impl Reader {
     }
 
     /// A `get` of something that the next round will want again.
-    pub async fn follow_one<T: Resource>(&self, namespace: &str, name: &str) -> Result<Option<T>, ReadError> {
-        self.follow_json(T::KIND, namespace, name).await?.map(|json| self.view(&json)).transpose()
+    pub async fn get_cached<T: Resource>(&self, namespace: &str, name: &str) -> Result<Option<T>, ReadError> {
+        self.get_json_cached(T::KIND, namespace, name).await?.map(|json| self.view(&json)).transpose()
     }
 
-    pub(super) async fn follow_json(
+    pub(super) async fn get_json_cached(
         &self,
         kind: &Kind,
         namespace: &str,
         name: &str,
     ) -> Result<Option<String>, ReadError> {
-        match self.following() {
-            Some(following) => following.get(kind, namespace, name).await,
+        match self.cached_reads() {
+            Some(cached_reads) => cached_reads.get(kind, namespace, name).await,
             None => self.get_json(kind, namespace, name).await,
         }
     }
 
     /// A list that other targets or the next round will want again. Sorted by namespace and name.
-    pub async fn follow<T: Slim>(&self, query: Query) -> Result<Vec<Rc<T>>, ReadError> {
-        match self.following() {
-            Some(following) => following.list(&query, None).await,
+    pub async fn list_cached<T: Slim>(&self, query: Query) -> Result<Vec<Rc<T>>, ReadError> {
+        match self.cached_reads() {
+            Some(cached_reads) => cached_reads.list(&query, None).await,
             None => self.pick_from_survey(&query).await,
         }
     }
 
     /// The same, for one of many targets in a namespace whose objects all match `common`.
-    pub async fn follow_among<T: Slim>(&self, query: Query, common: Selector) -> Result<Vec<Rc<T>>, ReadError> {
-        match self.following() {
-            Some(following) => following.list(&query, Some(Query::within(&query.namespace).labelled(common))).await,
+    pub async fn list_cached_among<T: Slim>(&self, query: Query, common: Selector) -> Result<Vec<Rc<T>>, ReadError> {
+        match self.cached_reads() {
+            Some(cached_reads) => {
+                cached_reads.list(&query, Some(Query::within(&query.namespace).labelled(common))).await
+            }
             None => self.pick_from_survey(&query).await,
         }
     }
@@ -83,7 +87,7 @@ impl Reader {
     }
 
     async fn pick_from_survey<T: Slim>(&self, query: &Query) -> Result<Vec<Rc<T>>, ReadError> {
-        let surveyed = self.shared.surveyed.borrow().clone().filter(|_| self.site == Site::Target);
+        let surveyed = self.shared.surveyed.borrow().clone().filter(|_| self.location == Location::Target);
         let wide = match surveyed {
             Some(_) if T::KIND.scope == Scope::Cluster => query.widened_to(""),
             Some(namespace) if namespace.is_empty() || namespace == query.namespace => query.widened_to(&namespace),
@@ -101,7 +105,7 @@ impl Reader {
         let first = all.partition_point(|view| view.meta().namespace < query.namespace);
         let is_within = |view: &&Rc<T>| query.namespace.is_empty() || view.meta().namespace == query.namespace;
         let within = all.iter().skip(first).take_while(is_within);
-        Ok(self.recorded(within.filter(|view| query.selects(view.as_ref())).cloned().collect()))
+        Ok(self.recorded(within.cloned().filter(query.filter()).collect()))
     }
 
     /// Scans all of a cluster-scoped kind, and spares a survey the list that it would make of it later.

@@ -55,8 +55,7 @@ pub fn decide(situation: &Situation) -> Decision {
         let turn = if status.run.is_some() { drive::drive } else { assess::assess };
         if let situation::Turn::Done(instruction) = turn(situation, &mut status) {
             fit_advice_to_state(&mut status, &situation.record.name);
-            let cluster = &situation.record.target.cluster;
-            if !cluster.is_empty() {
+            if let Some(cluster) = situation.record.target.cluster.name() {
                 status.causes.iter_mut().for_each(|cause| cause.pin_advice_to(cluster));
                 name_plan_for_approval(situation, &mut status);
             }

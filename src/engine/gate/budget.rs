@@ -34,7 +34,7 @@ pub struct Rival {
 
 impl Load {
     fn halt(&self, limits: &Limits) -> Option<Hold> {
-        let message = format!("limits.maxFailed is {}; mend or retry a Failed record", limits.max_failed);
+        let message = format!("limits.maxFailed is {}; fix or retry a Failed record", limits.max_failed);
         (self.failed >= limits.max_failed).then(|| Hold::new(HoldReason::Halted, message))
     }
 

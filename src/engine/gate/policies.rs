@@ -38,7 +38,7 @@ impl Policies {
             return Some(Hold::new(HoldReason::Suspended, why));
         }
         let UnreadablePolicy { metadata, why } = self.unreadable.first()?;
-        let message = format!("no repair runs while policy {} cannot be read: {why}; mend or delete it", metadata.name);
+        let message = format!("no repair runs while policy {} cannot be read: {why}; fix or delete it", metadata.name);
         Some(Hold::new(HoldReason::Suspended, message))
     }
 

@@ -151,7 +151,7 @@ impl<'a> EffectivePolicy<'a> {
 
     pub fn outside_window(&self, now: Timestamp) -> Option<Hold> {
         let next =
-            self.next_window_change(now).map_or("the policy's windows are mended".to_owned(), |at| at.to_string());
+            self.next_window_change(now).map_or("the policy's windows are fixed".to_owned(), |at| at.to_string());
         let message = format!("outside the policy's windows until {next}");
         (!window::is_open(&self.spec.windows, now)).then(|| Hold::new(HoldReason::OutsideWindow, message))
     }

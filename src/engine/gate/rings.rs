@@ -72,7 +72,7 @@ enum Objection {
     Baking(std::cmp::Reverse<Timestamp>),
 }
 
-/// Images without their registries, which differ from site to site. A mirror may add to the path, so that goes too.
+/// Images without their registries, which differ from location to location. A mirror may add to the path, so that goes too.
 pub fn image_names<T: AsRef<str>>(images: impl IntoIterator<Item = T>) -> String {
     let name = |image: T| image.as_ref().rsplit('/').next().unwrap_or_default().to_owned();
     let names: std::collections::BTreeSet<_> = images.into_iter().map(name).collect();

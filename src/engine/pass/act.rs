@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{Action, Phase, RecordStatus},
-    cluster::{ApiError, Freshness, Purpose, ReadError, Reader, Site, Verb, Write},
+    cluster::{ApiError, Freshness, Location, Purpose, ReadError, Reader, Verb, Write},
     engine::{
         Error, Record, Repair, Store, claim,
         decide::{Decision, Facts, Instruction, PlannedWrite, Role, Situation, decide},
@@ -67,7 +67,7 @@ impl Pass<'_> {
             let (Decision { status, instruction }, dry_run_error) =
                 self.decide_with_dry_runs(&record, &mut findings).await?;
             if let Observation::Found(_, reader) = &findings.observation {
-                self.keep_following(reader);
+                self.keep_subscriptions(reader);
             }
             match instruction {
                 Instruction::Confirm(freshness) => {
@@ -265,7 +265,7 @@ impl Pass<'_> {
         error: ApiError,
     ) -> Result<Round, Error> {
         let store = self.engine.store;
-        if matches!(error, ApiError::Forbidden(_)) && planned.write.site == Site::Target {
+        if matches!(error, ApiError::Forbidden(_)) && planned.write.location == Location::Target {
             store.saw_forbidden();
         }
         let action: Option<Action> = saved.plan.as_ref().map(|plan| plan.action);
@@ -298,7 +298,7 @@ async fn follow_up(case: &dyn Repair, reader: &Reader, change: &Write, mut objec
         else {
             break;
         };
-        object = reader.server_at(change.site)?.get(&change.kind, &change.namespace, &change.name).await.ok()??;
+        object = reader.server_at(change.location)?.get(&change.kind, &change.namespace, &change.name).await.ok()??;
     }
     None
 }

@@ -8,7 +8,7 @@ use tracing::info;
 
 use crate::{
     api::RecordStatus,
-    cluster::{ApiError, ApiServer, Followed, Following, Freshness, Purpose, Reader, Verb, Write},
+    cluster::{ApiError, ApiServer, CachedReads, Freshness, Purpose, Reader, Subscriptions, Verb, Write},
     engine::{Identity, Key, Record, Requeue, Runbook, Store, gate::Policies, size, timeline},
 };
 
@@ -39,7 +39,7 @@ pub struct Memory {
     /// The record as it was last seen, if the runbook follows its evidence.
     pub(super) record: Option<Record>,
     /// The evidence that was last read. It is dropped, with its watches, once no target holds it.
-    pub(super) followed: Followed,
+    pub(super) subscriptions: Subscriptions,
     /// Set until a round has had the API server confirm its facts.
     pub(super) must_confirm: Option<Freshness>,
     /// While a change of ours acts by itself, when the facts were last confirmed.
@@ -49,7 +49,7 @@ pub struct Memory {
 impl Memory {
     /// Ends when a watch brings news of the evidence.
     pub fn evidence_changed(&self) -> impl Future<Output = ()> + use<> {
-        self.followed.changed()
+        self.subscriptions.changed()
     }
 }
 
@@ -111,15 +111,18 @@ impl<'a> Pass<'a> {
     pub fn evidence_reader(&self, record: Option<&Record>) -> Reader {
         let usual = if record.is_some_and(Record::has_run) { Freshness::Watched } else { Freshness::AtRest };
         let freshness = self.memory.must_confirm.unwrap_or(usual);
-        let cache = self.engine.cluster.cache().filter(|_| self.engine.runbook.follows());
-        let following = cache.map(|cache| Following::new(cache, freshness));
-        following.iter().filter(|_| self.trusts_record).for_each(|following| following.note(Freshness::Watched));
-        self.engine.reader().through(following)
+        let cache = self.engine.cluster.cache().filter(|_| self.engine.runbook.uses_cache());
+        let cached_reads = cache.map(|cache| CachedReads::new(cache, freshness));
+        cached_reads
+            .iter()
+            .filter(|_| self.trusts_record)
+            .for_each(|cached_reads| cached_reads.note(Freshness::Watched));
+        self.engine.reader().through(cached_reads)
     }
 
-    pub fn keep_following(&mut self, reader: &Reader) {
-        self.memory.followed = reader.following().map(Following::followed).unwrap_or_default();
-        let is_acting = reader.following().is_some() && !reader.marked_objects().is_empty();
+    pub fn keep_subscriptions(&mut self, reader: &Reader) {
+        self.memory.subscriptions = reader.cached_reads().map(CachedReads::subscriptions).unwrap_or_default();
+        let is_acting = reader.cached_reads().is_some() && !reader.marked_objects().is_empty();
         let earlier = self.memory.acting_confirmed_at.filter(|_| reader.freshness() > Freshness::Confirmed);
         self.memory.acting_confirmed_at = is_acting.then(|| earlier.unwrap_or(self.began));
         self.has_confirmed |= self.memory.must_confirm.take().is_some();
@@ -138,7 +141,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn remember(&mut self, record: Option<&Record>) {
-        self.memory.record = record.filter(|_| self.engine.runbook.follows()).cloned();
+        self.memory.record = record.filter(|_| self.engine.runbook.uses_cache()).cloned();
         self.memory.running = record.filter(|record| record.has_run()).cloned();
         if self.memory.running.is_none() {
             (self.memory.undoing, self.memory.unsaved) = (None, None);
@@ -161,7 +164,7 @@ impl<'a> Pass<'a> {
 /// Sends a write to the cluster from which `reader` read its facts.
 pub async fn send(reader: &Reader, write: &Write, purpose: Purpose) -> Result<String, ApiError> {
     let unconnected = || ApiError::Unavailable("no workload cluster is connected".to_owned());
-    let reply = reader.server_at(write.site).ok_or_else(unconnected)?.send(write, purpose).await?;
+    let reply = reader.server_at(write.location).ok_or_else(unconnected)?.send(write, purpose).await?;
     if !matches!(write.verb, Verb::DryRun(_)) {
         info!(%write, "sent");
     }

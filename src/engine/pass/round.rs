@@ -103,7 +103,9 @@ impl Pass<'_> {
         let policy = labelled.policy(candidates);
         if !is_undone && must_undo(&record, policies, policy.as_ref(), engine.now()) {
             let direct = engine.reader();
-            match self.undo_run(&mut record, None, if reader.following().is_some() { &direct } else { &reader }).await?
+            match self
+                .undo_run(&mut record, None, if reader.cached_reads().is_some() { &direct } else { &reader })
+                .await?
             {
                 UndoResult::Wrote => return Ok(Round::Again),
                 UndoResult::NothingLeft => is_undone = true,
@@ -182,7 +184,7 @@ impl Pass<'_> {
             (Ok(None), None) => return Ok(Round::Requeue(Poll::Idle.until(None))),
             (Err(error), None) => return Err(error.into()),
         };
-        self.keep_following(&reader);
+        self.keep_subscriptions(&reader);
         if !leftovers.were_sought && self.sees_leftovers(&reader, &evidence) {
             *leftovers = self.undo_leftovers().await;
             if leftovers.wrote {

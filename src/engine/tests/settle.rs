@@ -4,7 +4,7 @@ use crate::{
     api::RecordStatus,
     cluster::{
         ApiError::{self, *},
-        Lease, ReadError, Resource, Site, Verb, Write,
+        Lease, Location, ReadError, Resource, Verb, Write,
     },
     engine::{
         Error,
@@ -55,7 +55,7 @@ fn a_step_leaves_the_record_only_if_it_surely_did_not_happen() {
         (deletion(), UnknownPath, 0, true, "", BackOff),
         (deletion(), Refused(no()), 0, false, refused, DecideAgain),
         (deletion(), Forbidden(no()), 0, false, "MissingPermission: no: grant it", DecideAgain),
-        (deletion().at(Site::Workload), Forbidden(no()), 0, false, "MissingPermission: in the workload cluster, no", DecideAgain),
+        (deletion().at(Location::Workload), Forbidden(no()), 0, false, "MissingPermission: in the workload cluster, no", DecideAgain),
         (deletion(), budget(), 0, false, "", BackOff),
         (eviction(), Throttled(no()), 0, false, "", BackOff),
         (eviction(), budget(), 0, false, "Unsafe: the request to evict Lease ns/a was refused: it would violate the pod's disruption budget", DecideAgain),

@@ -66,9 +66,9 @@ fn a_repair_that_cannot_see_its_target_undoes_after_twenty_seconds_and_fails_aft
         assert_eq!(repair.at("10:00:20").run(), "patch DaemonSet, running", "{request}");
         assert!(is_undone(&repair.world));
 
-        let mut mended = repair.clone();
-        mended.world.end_failures();
-        assert_eq!(mended.run(), SWITCHES, "{request}");
+        let mut fixed = repair.clone();
+        fixed.world.end_failures();
+        assert_eq!(fixed.run(), SWITCHES, "{request}");
 
         assert_eq!(repair.at("10:09:59").run(), "running", "{request}");
         assert_eq!(repair.at("10:10:00").run(), "failed Unreadable", "{request}");

@@ -73,7 +73,7 @@ impl Workload {
         let own_objects = within(meta, &set.spec.selector);
         let (revisions, (pods, nodes)) = tokio::try_join!(
             own_revisions(reader, meta, own_objects.clone()),
-            pods_and_nodes(reader, reader.follow(own_objects.clone()), Weight::Essential),
+            pods_and_nodes(reader, reader.list_cached(own_objects.clone()), Weight::Essential),
         )?;
         let hash = |revision: &Revision| revision.metadata.label(REVISION_LABEL).map(str::to_owned);
         let revision = revisions.iter().max_by_key(|it| it.revision).and_then(|it| hash(it));
@@ -94,7 +94,7 @@ impl Workload {
 
     pub async fn of_stateful_set(reader: &Reader, set: StatefulSet, now: Timestamp) -> Result<Self, ReadError> {
         let (meta, own_objects) = (&set.metadata, within(&set.metadata, &set.spec.selector));
-        let own_pods = reader.follow_among(own_objects.clone(), Selector::having(POD_NAME_LABEL));
+        let own_pods = reader.list_cached_among(own_objects.clone(), Selector::having(POD_NAME_LABEL));
         let is_settled = set.status.is_settled(set.spec.replicas, &set.spec.update_strategy);
         let (revisions, (mut pods, nodes)) = tokio::try_join!(
             own_revisions(reader, meta, own_objects),
@@ -111,8 +111,8 @@ impl Workload {
 
     pub async fn of_deployment(reader: &Reader, deployment: Deployment, now: Timestamp) -> Result<Self, ReadError> {
         let (meta, selector) = (&deployment.metadata, &deployment.spec.selector);
-        let own_sets = reader.follow_among::<ReplicaSet>(within(meta, selector), Selector::default());
-        let own_pods = reader.follow_among(within(meta, selector), Selector::having(TEMPLATE_HASH_LABEL));
+        let own_sets = reader.list_cached_among::<ReplicaSet>(within(meta, selector), Selector::default());
+        let own_pods = reader.list_cached_among(within(meta, selector), Selector::having(TEMPLATE_HASH_LABEL));
         let weight = weight_of_pods(deployment.spec.paused || deployment.status.is_settled(deployment.spec.replicas));
         let (sets, (mut pods, nodes)) = tokio::try_join!(
             async { reader.detail("ReplicaSets", own_sets.await) },
@@ -171,7 +171,7 @@ impl Workload {
         let unscheduled = self.pods().filter(|pod| pod.status.conditions.truth("PodScheduled") == Truth::False);
         let wanted = unscheduled.take(NODES_EXAMINED).flat_map(|pod| self.nodes_for(pod));
         let wanted: BTreeSet<_> = wanted.take(NODES_EXAMINED).map(|node| node.name().to_owned()).collect();
-        self.read_neighbours(reader, wanted, async |query| reader.follow(query).await).await?;
+        self.read_neighbours(reader, wanted, async |query| reader.list_cached(query).await).await?;
         Ok(self)
     }
 
@@ -181,7 +181,7 @@ impl Workload {
         if names.is_empty() {
             return Ok(());
         }
-        let claims = reader.follow::<Claim>(Query::within(&self.meta().namespace)).await;
+        let claims = reader.list_cached::<Claim>(Query::within(&self.meta().namespace)).await;
         self.claims = reader.optional("PersistentVolumeClaims", claims)?.into_found().unwrap_or_default();
         self.claims.retain(|claim| names.contains(claim.name()));
         if self.claims.iter().any(|claim| claim.status.phase != "Bound") {
@@ -194,7 +194,7 @@ impl Workload {
         let claims: BTreeSet<_> = self.pods().filter(is_elsewhere).flat_map(Pod::claim_names).collect();
         let bound = self.claims.iter().filter(|it| claims.contains(it.name()) && !it.spec.volume_name.is_empty());
         for claim in bound.take(VOLUMES_EXAMINED) {
-            let volume = reader.optional("PersistentVolumes", reader.follow_one("", &claim.spec.volume_name).await)?;
+            let volume = reader.optional("PersistentVolumes", reader.get_cached("", &claim.spec.volume_name).await)?;
             self.volumes.extend(volume.flatten().into_found());
         }
         Ok(())
@@ -287,7 +287,7 @@ async fn pods_and_nodes(
     pods: impl Future<Output = Result<Pods, ReadError>>,
     weight: Weight,
 ) -> Result<(Option<Pods>, Option<Rc<Nodes>>), ReadError> {
-    let (pods, nodes) = tokio::join!(pods, reader.shared("", reader.follow::<Node>(Query::all())));
+    let (pods, nodes) = tokio::join!(pods, reader.shared("", reader.list_cached::<Node>(Query::all())));
     // Whoever has rights in one namespace only cannot read the nodes, and must still get an answer.
     Ok((reader.evidence("Pods", pods, weight)?.into_found(), reader.optional("Nodes", nodes)?.into_found()))
 }
@@ -298,7 +298,7 @@ fn weight_of_pods(is_settled: bool) -> Weight {
 }
 
 async fn own_revisions(reader: &Reader, owner: &Meta, query: Query) -> Result<Vec<Rc<Revision>>, ReadError> {
-    let revisions = reader.detail("ControllerRevisions", reader.follow::<Revision>(query).await)?;
+    let revisions = reader.detail("ControllerRevisions", reader.list_cached::<Revision>(query).await)?;
     Ok(revisions.into_found().into_iter().flatten().filter(|it| it.metadata.is_controlled_by(owner)).collect())
 }
 

@@ -1,21 +1,20 @@
 //! Gathers what the gate needs to know of a record's other clusters, and confirms it before a repair begins.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::{Duration, Instant},
-};
-
-use futures::{StreamExt, stream};
-use jiff::Timestamp;
-
+use super::state::Hub;
 use crate::{
-    api::{HoldReason, Phase},
+    api::{ClusterId, HoldReason, Phase},
     cluster::{ApiError, Ignored, Object, decode},
     engine::{
         Hold, Key,
         gate::{OpenRecord, RecordSummary, RingGate, RingMember, TargetState, ring_gate},
     },
-    operator::{record_entry::RecordEntry, state::Operator, target_cluster::TargetCluster},
+    operator::{records::RecordEntry, targets::TargetCluster},
+};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::{Duration, Instant},
 };
 
 const CONFIRMED_FOR: Duration = Duration::from_secs(5);
@@ -32,18 +31,18 @@ struct Records {
 }
 
 impl Records {
-    fn add(&mut self, name: &str, line: &RecordEntry) {
+    fn add(&mut self, name: &str, entry: &RecordEntry) {
         let summary = &mut self.summary;
-        if line.closed_at.is_some() {
-            summary.last_closed_at = summary.last_closed_at.max(line.closed_at);
+        if entry.closed_at.is_some() {
+            summary.last_closed_at = summary.last_closed_at.max(entry.closed_at);
             summary.last_succeeded_at =
-                summary.last_succeeded_at.max(line.closed_at.filter(|_| line.phase == Phase::Succeeded));
-        } else if let Some((_, since)) = &line.done_in_part {
-            self.done_in_part = line.done_in_part.clone();
+                summary.last_succeeded_at.max(entry.closed_at.filter(|_| entry.phase == Phase::Succeeded));
+        } else if let Some((_, since)) = &entry.done_in_part {
+            self.done_in_part = entry.done_in_part.clone();
             summary.last_closed_at = summary.last_closed_at.max(*since);
-            summary.last_succeeded_at = summary.last_succeeded_at.max(since.filter(|_| !line.starts.is_empty()));
+            summary.last_succeeded_at = summary.last_succeeded_at.max(since.filter(|_| !entry.starts.is_empty()));
         } else {
-            let state = match (line.has_failed(), line.is_repairing()) {
+            let state = match (entry.has_failed(), entry.is_repairing()) {
                 (true, _) => OpenRecord::Failed,
                 (false, true) => OpenRecord::Repairing,
                 (false, false) => OpenRecord::Stuck,
@@ -72,22 +71,22 @@ fn ring_of(cluster: &TargetCluster, policy: &str) -> Option<usize> {
     cluster.policies.borrow().rings.get(policy).copied()
 }
 
-impl Operator {
+impl Hub {
     pub fn ring_gate(&self, key: &Key, policy: &str, now: Timestamp) -> RingGate {
-        let (index, members) = (self.records.borrow(), self.hub.members.borrow());
+        let (index, members) = (self.records.index(), self.members.borrow());
         let is_same_target = |other: &Key| {
             (&other.name, &other.namespace) == (&key.name, &key.namespace) && other.kind.is_same_as(&key.kind)
         };
-        let mut records = HashMap::<&str, Records>::new();
-        for (name, line) in index.own_lines().filter(|(_, line)| is_same_target(&line.key)) {
-            records.entry(&line.key.cluster).or_default().add(name, line);
+        let mut records = HashMap::<&ClusterId, Records>::new();
+        for (name, entry) in index.own_entries().filter(|(_, entry)| is_same_target(&entry.key)) {
+            records.entry(&entry.key.cluster).or_default().add(name, entry);
         }
         let own_ring = members.get(&key.cluster).and_then(|member| ring_of(&member.cluster, policy));
         let ring_members = members.values().map(|member| &member.cluster).filter_map(|cluster| {
             let ring = ring_of(cluster, policy).filter(|ring| Some(*ring) <= own_ring)?;
-            let records = records.remove(cluster.name.as_str()).unwrap_or_default();
+            let records = records.remove(&cluster.id).unwrap_or_default();
             Some(RingMember {
-                cluster: &cluster.name,
+                cluster: cluster.id.name()?,
                 ring,
                 target: target_state(cluster, key, &records),
                 records: records.summary,
@@ -95,8 +94,8 @@ impl Operator {
         });
         let ring_members: Vec<_> = ring_members.collect();
         let opened_at = index.open_record(key).and_then(|name| index.get(&name)?.created_at).unwrap_or(now);
-        let own = ring_members.iter().find(|member| member.cluster == key.cluster);
-        match self.hub.policies.borrow().rings_of(policy).zip(own) {
+        let own = ring_members.iter().find(|member| Some(member.cluster) == key.cluster.name());
+        match self.policies.borrow().rings_of(policy).zip(own) {
             Some((rings, own)) => ring_gate(&rings, &ring_members, own, opened_at, now),
             None => {
                 let hold = Hold::new(HoldReason::AwaitingRing, "waits until the policy's rings are known");
@@ -110,12 +109,13 @@ impl Operator {
     /// Returns their names, for the next call: one that goes on waiting for another reason is woken only once.
     pub(super) fn wake_opened_rings(&self, woken: &BTreeSet<String>) -> BTreeSet<String> {
         let mut free = BTreeSet::new();
-        let (records, now, mut gates) = (self.records.borrow(), Timestamp::now(), HashMap::new());
-        for (name, line) in records.open_lines().filter(|(_, line)| line.hold == Some(HoldReason::AwaitingRing)) {
-            let (key, Some(cluster)) = (&line.key, self.cluster(&line.key.cluster)) else { continue };
+        let (records, now, mut gates) = (self.records.index(), Timestamp::now(), HashMap::new());
+        for (name, entry) in records.open_entries().filter(|(_, entry)| entry.hold == Some(HoldReason::AwaitingRing)) {
+            let (key, Some(cluster)) = (&entry.key, self.cluster(&entry.key.cluster)) else { continue };
             let TargetState::Seen { images, .. } = target_state(&cluster, key, &Records::default()) else { continue };
-            let change = (&line.policy, ring_of(&cluster, &line.policy), &key.kind, &key.namespace, &key.name, images);
-            let gate = gates.entry(change).or_insert_with(|| self.ring_gate(key, &line.policy, now));
+            let change =
+                (&entry.policy, ring_of(&cluster, &entry.policy), &key.kind, &key.namespace, &key.name, images);
+            let gate = gates.entry(change).or_insert_with(|| self.ring_gate(key, &entry.policy, now));
             if gate.unproved.is_none() && free.insert(name.clone()) && !woken.contains(name) {
                 self.wakeups.wake(key.clone());
             }
@@ -141,8 +141,8 @@ impl Operator {
             Err(error) => cluster.lose(&error.to_string()),
         };
         confirm(&own).await;
-        let _turn = self.hub.confirming.lock().await;
-        let mut asked = self.managed_clusters();
+        let _turn = self.confirming.lock().await;
+        let mut asked = self.clusters();
         asked.retain(|cluster| ring_of(cluster, policy).is_some_and(|ring| ring < own_ring) && !is_confirmed(cluster));
         stream::iter(&asked).for_each_concurrent(CONFIRMED_AT_ONCE, |cluster| confirm(cluster)).await;
     }

@@ -1,53 +1,61 @@
 //! Feeds the inventory from one watch on the hub.
 
-use std::collections::BTreeSet;
-
-use kube::{ResourceExt, runtime::watcher::Event};
-
+use super::state::Hub;
 use crate::{
-    cluster::ApiError,
+    cluster::{ApiError, Arrival, Index, ObjectName, Retry, Watched},
     inventory::Feed,
-    operator::{
-        follow::{Raw, follow},
-        state::Operator,
-    },
 };
 
-pub async fn watch(operator: &Operator, feed: Feed, namespace: &str) {
-    let (hub, mut unlisted) = (&operator.hub, BTreeSet::<String>::new());
-    let path = |raw: &Raw| format!("{}/{}", raw.namespace().unwrap_or_default(), raw.name_any());
-    let update = |path: String, json: Option<&str>| {
-        if hub.inventory.borrow_mut().update(feed, path, json) {
-            hub.mark_stale();
+struct FeedWatch<'a> {
+    hub: &'a Hub,
+    feed: Feed,
+    namespace: &'a str,
+}
+
+pub async fn watch(hub: &Hub, feed: Feed, namespace: &str) {
+    hub.settings.home.keep_index(feed.kind(), &feed.query(namespace), &mut FeedWatch { hub, feed, namespace }).await;
+}
+
+impl FeedWatch<'_> {
+    fn update(&self, name: &ObjectName, json: Option<&str>) {
+        if self.hub.inventory.borrow_mut().update(self.feed, name.to_string(), json) {
+            self.hub.mark_stale();
         }
-    };
-    let set_state = |state: Result<(), ApiError>| {
-        if hub.feeds.borrow_mut().insert((feed, namespace.to_owned()), state.clone()) != Some(state) {
-            hub.mark_stale();
+    }
+
+    fn set_state(&self, state: Result<(), ApiError>) {
+        if self.hub.feeds.borrow_mut().insert((self.feed, self.namespace.to_owned()), state.clone()) != Some(state) {
+            self.hub.mark_stale();
         }
-    };
-    let listed = || hub.inventory.borrow().paths(feed, namespace).cloned().collect::<BTreeSet<_>>();
-    follow(&operator.settings.home, feed.kind(), feed.query(namespace), |event| match event {
-        Ok(Event::Init) => unlisted = listed(),
-        Ok(Event::Apply(raw) | Event::InitApply(raw)) => {
-            unlisted.remove(&path(&raw));
-            update(path(&raw), Some(raw.json.get()));
-        }
-        Ok(Event::Delete(raw)) => update(path(&raw), None),
-        Ok(Event::InitDone) => {
-            std::mem::take(&mut unlisted).into_iter().for_each(|path| update(path, None));
-            set_state(Ok(()));
-        }
-        Err(error @ ApiError::NotServed(_)) => {
-            listed().into_iter().for_each(|path| update(path, None));
-            set_state(Err(error));
-        }
-        Err(error) => {
+    }
+}
+
+impl Index for FeedWatch<'_> {
+    fn names(&self) -> Vec<ObjectName> {
+        self.hub.inventory.borrow().paths(self.feed, self.namespace).map(|path| ObjectName::of_path(path)).collect()
+    }
+
+    fn put(&mut self, object: &Watched, _: Arrival) {
+        self.update(&object.name, Some(object.json));
+    }
+
+    fn remove(&mut self, name: &ObjectName, _: Option<&Watched>) {
+        self.update(name, None);
+    }
+
+    fn listed(&mut self) {
+        self.set_state(Ok(()));
+    }
+
+    fn failed(&mut self, error: &ApiError) -> Retry {
+        match error {
+            ApiError::NotServed(_) => self.names().iter().for_each(|name| self.update(name, None)),
+            ApiError::Forbidden(_) | ApiError::Unauthenticated(_) | ApiError::Refused(_) => {}
             // At the start, an outage is waited out.
-            if matches!(error, ApiError::Forbidden(_) | ApiError::Refused(_)) || hub.is_listed() {
-                set_state(Err(error));
-            }
+            _ if !self.hub.is_listed() => return Retry::Soon,
+            _ => {}
         }
-    })
-    .await;
+        self.set_state(Err(error.clone()));
+        Retry::Soon
+    }
 }

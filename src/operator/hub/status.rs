@@ -2,45 +2,45 @@
 
 use std::collections::BTreeMap;
 
+use super::state::Hub;
 use crate::{
-    api::{ClusterNote, ClusterState, RingStatus},
-    operator::{record_entry::RecordEntry, state::Operator},
+    api::{ClusterId, ClusterNote, ClusterState, RingStatus},
+    operator::records::RecordEntry,
     text::clip,
 };
 
 const CLUSTERS_NAMED: usize = 5;
 
-impl Operator {
+impl Hub {
     /// By cluster. Any open record counts, whichever policy governs it.
-    pub fn cluster_notes(&self) -> BTreeMap<String, ClusterNote> {
-        let (records, mut notes) = (self.records.borrow(), BTreeMap::new());
-        for cluster in self.managed_clusters() {
-            let of_record = |name: String, line: &RecordEntry| {
-                let state = match (line.has_failed(), line.is_running()) {
+    pub fn cluster_notes(&self) -> BTreeMap<ClusterId, ClusterNote> {
+        let (records, mut notes) = (self.records.index(), BTreeMap::new());
+        for cluster in self.clusters() {
+            let of_record = |name: String, entry: &RecordEntry| {
+                let state = match (entry.has_failed(), entry.is_running()) {
                     (true, _) => ClusterState::Failed,
                     (false, true) => ClusterState::Repairing,
                     (false, false) => ClusterState::Stuck,
                 };
                 (state, name)
             };
-            let names = records.open_keys_in(&cluster.name).filter_map(|key| records.open_record(key));
+            let names = records.open_keys_in(&cluster.id).filter_map(|key| records.open_record(key));
             let of_records = names.filter_map(|name| Some(of_record(name.clone(), records.get(&name)?)));
             let unreachable = cluster.why_unreadable(None).map(|why| (ClusterState::Unreachable, clip(&why, 300)));
             let (state, message) =
                 of_records.chain(unreachable).min().unwrap_or((ClusterState::Healthy, String::new()));
-            notes.insert(cluster.name.clone(), ClusterNote { name: cluster.name.clone(), state, message });
+            notes.insert(cluster.id.clone(), ClusterNote { name: cluster.id.to_string(), state, message });
         }
         notes
     }
 
-    pub fn ring_statuses(&self, policy: &str, notes: &BTreeMap<String, ClusterNote>) -> Vec<RingStatus> {
-        let rings = self.hub.policies.borrow().rings_of(policy).unwrap_or_default();
+    pub fn ring_statuses(&self, policy: &str, notes: &BTreeMap<ClusterId, ClusterNote>) -> Vec<RingStatus> {
+        let rings = self.policies.borrow().rings_of(policy).unwrap_or_default();
         let mut statuses: Vec<_> =
             rings.iter().map(|ring| RingStatus { name: ring.name.clone(), ..RingStatus::default() }).collect();
-        for cluster in self.managed_clusters() {
+        for cluster in self.clusters() {
             let position = cluster.policies.borrow().rings.get(policy).copied();
-            let Some((status, note)) = position.and_then(|at| statuses.get_mut(at)).zip(notes.get(&cluster.name))
-            else {
+            let Some((status, note)) = position.and_then(|at| statuses.get_mut(at)).zip(notes.get(&cluster.id)) else {
                 continue;
             };
             *match note.state {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{Problem, Selector},
-    cluster::{Meta, Namespace, Purpose, Query, Read, ReadError, Reader, Resource, Site},
+    cluster::{Location, Meta, Namespace, Purpose, Query, Read, ReadError, Reader, Resource},
     engine::{Depth, Diagnose, GatherRequest, marker},
     objects::{ConfigMap, DaemonSet, Deployment, StatefulSet, Workload},
     runbooks::{cluster_api, replace::DaemonSetRepair},
@@ -35,10 +35,10 @@ pub struct AddonChain {
 pub struct Package {
     pub addon: String,
     /// kapp-controller's own package is installed from the management cluster.
-    pub site: Site,
+    pub location: Location,
     pub install: Read<Install>,
     pub app: Read<App>,
-    /// The fullest error that is not known to be mended.
+    /// The fullest error that is not known to be fixed.
     pub error: String,
     /// False if we are known to lack the right to patch its PackageInstall.
     pub may_be_patched: bool,
@@ -53,7 +53,7 @@ pub struct Package {
 }
 
 impl AddonChain {
-    pub async fn follow(home: &Reader, bootstrap: &Bootstrap, request: &GatherRequest) -> Result<Self, ReadError> {
+    pub async fn gather(home: &Reader, bootstrap: &Bootstrap, request: &GatherRequest) -> Result<Self, ReadError> {
         let remote = cluster_api::connect(home, &request.namespace, &request.name, Purpose::Routine).await?;
         let (installs, sets) = tokio::try_join!(
             async { remote.essential("PackageInstalls", remote.list::<Install>(Query::all()).await) },
@@ -84,9 +84,9 @@ impl AddonChain {
 
         for (addon, state, message) in addons {
             let name = format!("{}-{addon}", bootstrap.name());
-            let (site, reader, install) = if addon == bootstrap.spec.kapp.short() {
+            let (location, reader, install) = if addon == bootstrap.spec.kapp.short() {
                 (
-                    Site::Target,
+                    Location::Target,
                     home,
                     home.essential("PackageInstalls", home.get(&request.namespace, &name).await)?.flatten(),
                 )
@@ -98,13 +98,13 @@ impl AddonChain {
                         (it.name() == name, it.metadata.annotation(CLUSTER_NAME) == Some(bootstrap.name()))
                     })
                 });
-                (Site::Workload, &remote, best)
+                (Location::Workload, &remote, best)
             };
             let is_marked = install.found().is_some_and(|install| marker::is_marked(&install.metadata));
             if state != Some(State::ReconcileSucceeded) || is_marked || under_repair.contains(&addon) {
-                let mut package = Package::read(reader, addon, site, install, message).await?;
+                let mut package = Package::read(reader, addon, location, install, message).await?;
                 package.has_all_workloads = has_all_sets;
-                if let (Site::Target, Depth::Repair, Some(server)) = (site, request.depth, home.server()) {
+                if let (Location::Target, Depth::Repair, Some(server)) = (location, request.depth, home.server()) {
                     package.may_be_patched = server.may_patch(Install::KIND, &request.namespace, &name).await?;
                 }
                 package.find_workloads(reader, &remote, &sets, request.now).await?;
@@ -157,7 +157,7 @@ impl Package {
     async fn read(
         reader: &Reader,
         addon: String,
-        site: Site,
+        location: Location,
         install: Read<Install>,
         message: String,
     ) -> Result<Self, ReadError> {
@@ -171,7 +171,7 @@ impl Package {
         let error = errors::current(install.found(), app.found(), &message);
         Ok(Self {
             addon,
-            site,
+            location,
             install,
             app,
             error,

@@ -108,8 +108,8 @@ impl Facts {
     pub(super) fn verdict(&self, now: jiff::Timestamp) -> Verdict {
         if self.troubled().next().is_none() {
             // Entries are dropped while their packages cannot be read, so a missing one proves nothing.
-            let is_in_doubt = |name| self.chain.as_ref().ok().is_none_or(|chain| chain.package(name).is_some());
-            let is_well = self.bootstrap.addons().next().is_some() && !self.bootstrap.unlisted().any(is_in_doubt);
+            let may_be_failing = |name| self.chain.as_ref().ok().is_none_or(|chain| chain.package(name).is_some());
+            let is_well = self.bootstrap.addons().next().is_some() && !self.bootstrap.unlisted().any(may_be_failing);
             return if is_well { Verdict::Healthy } else { Verdict::Undecided };
         }
         let mut causes: Vec<_> = match &self.chain {
@@ -186,7 +186,7 @@ fn kapp_down(controller: &Workload) -> Vec<Cause> {
         "kapp-controller is down in the workload cluster, so no add-on is reconciled",
     )
     .seen(format!("{} has no available pod", controller.target()))
-    .advise("Mend kapp-controller first: the other add-ons depend on it.");
+    .advise("Fix kapp-controller first: the other add-ons depend on it.");
     [cause].into_iter().chain(causes_of(controller.blocked())).collect()
 }
 

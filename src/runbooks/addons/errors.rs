@@ -109,7 +109,7 @@ pub fn explain(error: &str) -> Option<Cause> {
         ApiServiceUnavailable => {
             let list = Command::kubectl("", "get").words("apiservices");
             let advice =
-                Advice::run("Mend the pods behind it, or remove its APIService", list).in_cluster(RunIn::Workload);
+                Advice::run("Fix the pods behind it, or remove its APIService", list).in_cluster(RunIn::Workload);
             let message = "an aggregated API does not answer, so kapp cannot list the cluster's kinds";
             return Some(Cause::new(reason, message).seen(error).with_advice(advice));
         }
@@ -120,7 +120,7 @@ pub fn explain(error: &str) -> Option<Cause> {
             let by = quoted("webhook").map_or(String::new(), |name| format!(", at the webhook {name}"));
             (
                 format!("the workload cluster refuses to apply the package{by}"),
-                "Mend the webhook, the right or the object that the error names.",
+                "Fix the webhook, the right or the object that the error names.",
             )
         }
     };

@@ -19,7 +19,7 @@ impl Facts {
     pub async fn gather(reader: &Reader, request: &GatherRequest) -> Result<Option<Self>, ReadError> {
         let GatherRequest { namespace, name, .. } = request;
         let Some(bootstrap) = reader.get::<Bootstrap>(namespace, name).await? else { return Ok(None) };
-        let chain = Box::pin(AddonChain::follow(reader, &bootstrap, request)).await;
+        let chain = Box::pin(AddonChain::gather(reader, &bootstrap, request)).await;
         if let Err(error) = &chain {
             // A repair that cannot see its cluster must stop acting, which the engine sees to.
             if request.action.is_some() {

@@ -76,7 +76,7 @@ impl Facts {
                 "Machines are being replaced, and until then old nodes are meant to keep their old pods",
             )
             .seen(evidence)
-            .advise("Let the upgrade finish. If it is stuck, mend the Machines first.")
+            .advise("Let the upgrade finish. If it is stuck, fix the Machines first.")
         };
         let wanted =
             cluster.spec.topology.as_ref().map(|it| &it.version).or(machines.first().map(|it| &it.spec.version));

@@ -23,10 +23,10 @@ use jiff::Timestamp;
 use super::cluster_api::{Cluster, Machine};
 use crate::{
     api::{Action, Journal, Problem, Target, UnreadableJournal},
-    cluster::{ApiError, Kind, Meta, ReadError, Reader, Resource, Secret, Site, Write, decode},
+    cluster::{ApiError, Kind, Location, Meta, ReadError, Reader, Resource, Secret, Write, decode},
     engine::{
         Details, Diagnose, Failure, GatherRequest, Gathered, Inputs, Onset, Proposal, RecoveryState, Repair,
-        ReplacesPods, Right, Runbook, Step, StepContext, Suspicion, Undo, UndoRequest, Verdict, Watch,
+        ReplacesPods, Runbook, Step, StepContext, Suspicion, Undo, UndoRequest, Verdict, Watch,
     },
     objects::ConfigMap,
 };
@@ -49,15 +49,6 @@ impl Runbook for AddonRunbook {
 
     fn evidence(&self) -> Vec<&Kind> {
         vec![Cluster::KIND, Machine::KIND, Install::KIND, App::KIND, ConfigMap::KIND]
-    }
-
-    /// All else happens in the workload cluster, with its own credentials. The right to patch kapp-controller's own
-    /// package is asked for when a plan needs it.
-    fn rights(&self, action: Option<Action>) -> Vec<Right> {
-        match action {
-            None => vec![Right::to("get", Secret::KIND)],
-            Some(_) => vec![Right::to("get", Cluster::KIND), Right::to("list", Machine::KIND)],
-        }
     }
 
     fn workers(&self) -> usize {
@@ -137,7 +128,8 @@ impl Repair for Facts {
     ) -> Result<bool, ReadError> {
         let Ok(AddonChain { remote: Some(remote), rolls, .. }) = &mut self.chain else { return Ok(false) };
         let mut is_taken = false;
-        for roll in rolls.iter_mut().filter(|roll| write.site == Site::Workload && roll.is_concerned_by(write)) {
+        for roll in rolls.iter_mut().filter(|roll| write.location == Location::Workload && roll.is_concerned_by(write))
+        {
             is_taken |= roll.take_answer(remote, write, reply).await?;
         }
         Ok(is_taken)
@@ -170,7 +162,7 @@ impl ReplacesPods for Facts {
             state => state,
         };
         match damage.edit(recover).unwrap_or(RecoveryState::Waiting) {
-            RecoveryState::Write(write) => RecoveryState::Write(write.at(Site::Workload)),
+            RecoveryState::Write(write) => RecoveryState::Write(write.at(Location::Workload)),
             other => other,
         }
     }

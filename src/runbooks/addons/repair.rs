@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Action, HoldReason},
-    cluster::{Read, ReadError, Site, Write},
+    cluster::{Location, Read, ReadError, Write},
     engine::{
         Activity, Damage, Diagnose, Failure, Hold, Inputs, Next, Proposal, Repair, Step, StepContext, Verdict, after,
         seconds,
@@ -217,7 +217,7 @@ impl Facts {
             let is_over = has_arrived || !install.spec.paused || after(paused_at, LONGEST_PAUSE) <= context.now;
             let wait =
                 Next::wait(Activity::Acting, "waiting for kapp-controller to see the pause").needing(LONGEST_PAUSE);
-            return if is_over { Next::Cleanup(unpause(install).at(package.site)) } else { wait };
+            return if is_over { Next::Cleanup(unpause(install).at(package.location)) } else { wait };
         }
         if self.has_succeeded(chain, addon) || journal.paused_at.is_some_and(|sent| install.metadata.generation > sent)
         {
@@ -228,7 +228,7 @@ impl Facts {
         }
         journal.paused_at = Some(install.metadata.generation);
         let patch = context.signature.mark(json!({"spec": {"paused": true}}), Pause { paused_at: context.now });
-        Next::Change(Write::patch(install, patch).at(package.site))
+        Next::Change(Write::patch(install, patch).at(package.location))
     }
 
     fn verify(&self, chain: &AddonChain, journal: &AddonJournal) -> Next {
@@ -281,7 +281,7 @@ fn roll(chain: &AddonChain, daemon_set: &str, context: StepContext, journal: &mu
     {
         next = Next::Cleanup(write);
     }
-    Step { stage, count, next: next.map_write(|write| write.at(Site::Workload)) }
+    Step { stage, count, next: next.map_write(|write| write.at(Location::Workload)) }
 }
 
 fn may_kick(package: &Package, context: &StepContext) -> Result<(), Hold> {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::Journal,
-    cluster::{Purpose, Query, ReadError, Reader, Site, Write},
+    cluster::{Location, Purpose, Query, ReadError, Reader, Write},
     engine::{Undo, UndoRequest, marker},
     objects::DaemonSet,
     runbooks::{
@@ -37,7 +37,7 @@ pub async fn undo(home: &Reader, request: &UndoRequest<'_>, journal: &mut Journa
         Ok(workload) => in_workload_cluster(&workload, request, &suspects).await,
         Err(error) => Undo::Blocked(error),
     };
-    let in_workload = match in_workload.map_writes(|write| write.at(Site::Workload)) {
+    let in_workload = match in_workload.map_writes(|write| write.at(Location::Workload)) {
         // A cluster that has been deleted will never answer, and has taken our changes with it.
         Undo::Blocked(_) if is_deleted(home, namespace, name).await => Undo::Done,
         undo => undo,

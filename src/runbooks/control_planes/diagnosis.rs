@@ -90,7 +90,7 @@ impl Facts {
         let describe = self.control_plane.as_ref().map_or(cluster.kubectl("describe"), |it| it.kubectl("describe"));
         let cause = Cause::new(Reason::MachineNotCreated, "Cluster API has not created the first Machine")
             .seen(failure.map_or("The cluster has no control plane Machine".to_owned(), ToString::to_string))
-            .advise_running("Mend the template or class that is named, and see that the controllers run", describe);
+            .advise_running("Fix the template or class that is named, and see that the controllers run", describe);
         let since = failure.or(infrastructure).and_then(|it| it.last_transition_time);
         Verdict::stuck([cause], since.map_or(created, Certainty::Waiting))
     }
@@ -134,7 +134,7 @@ impl Facts {
                 Cause::new(Reason::LoadBalancerDown, format!("the load balancer at {endpoint} is still down, while the Machine behind it answers"))
                     .seen(format!("{endpoint}: {why}"))
                     .seen(format!("{address} accepts connections"))
-                    .advise("Mend the load balancer first. A new Machine would time out as well.")
+                    .advise("Fix the load balancer first. A new Machine would time out as well.")
             }
             Endpoint::Silent(why) => {
                 Cause::new(Reason::EndpointSilent, format!("{endpoint} does not answer: its load balancer is down, or the API server never started"))

@@ -15,11 +15,11 @@ use jiff::Timestamp;
 
 use super::cluster_api::{Cluster, Machine};
 use crate::{
-    api::{Action, Journal, Problem, Target, UnreadableJournal},
+    api::{Action, ClusterId, Journal, Problem, Target, UnreadableJournal},
     cluster::{Kind, Meta, Reader, Resource, Secret, decode},
     engine::{
-        Diagnose, Failure, GatherRequest, Gathered, Inputs, Proposal, Repair, Right, Runbook, Step, StepContext,
-        Suspicion, Undo, UndoRequest, Verdict, Watch,
+        Diagnose, Failure, GatherRequest, Gathered, Inputs, Proposal, Repair, Runbook, Step, StepContext, Suspicion,
+        Undo, UndoRequest, Verdict, Watch,
     },
     objects::ConfigMap,
 };
@@ -40,17 +40,6 @@ impl Runbook for ControlPlaneRunbook {
 
     fn evidence(&self) -> Vec<&Kind> {
         vec![ControlPlane::KIND, Machine::KIND, KubeadmConfig::KIND, Service::KIND, ConfigMap::KIND]
-    }
-
-    fn rights(&self, action: Option<Action>) -> Vec<Right> {
-        match action {
-            None => vec![
-                Right::to("get", ControlPlane::KIND),
-                Right::to("list", Machine::KIND),
-                Right::to("get", Secret::KIND),
-            ],
-            Some(_) => vec![Right::to("patch", ControlPlane::KIND), Right::to("delete", Machine::KIND)],
-        }
     }
 
     fn workers(&self) -> usize {
@@ -82,7 +71,7 @@ impl Diagnose for Facts {
     fn target(&self) -> Target {
         let target = self.cluster.target();
         Target {
-            cluster: String::new(),
+            cluster: ClusterId::Local,
             api_version: Some(self.cluster.api_version.clone())
                 .filter(|it| !it.is_empty())
                 .unwrap_or(target.api_version),

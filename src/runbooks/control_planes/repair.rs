@@ -117,8 +117,8 @@ impl Facts {
 
     fn may_delete(&self, context: &StepContext, control_plane: &ControlPlane, machine: &Machine) -> Result<(), Hold> {
         context.signature.unless_taken(&control_plane.metadata)?;
-        let doubts = self.doubts(context, control_plane, machine).into_iter().map(|doubt| {
-            Cause::new(Reason::NoProof, format!("the first Machine may not be deleted: {doubt}"))
+        let missing_proofs = self.missing_proofs(context, control_plane, machine).into_iter().map(|missing| {
+            Cause::new(Reason::NoProof, format!("the first Machine may not be deleted: {missing}"))
                 .advise("No approval replaces this proof. The plan goes on by itself once the proof holds.")
         });
         let checks = self.health_checks.found().into_iter().flatten().filter(|it| {
@@ -136,11 +136,11 @@ impl Facts {
                 )
                 .advise("Raise its node startup timeout, or lower the policy's controlPlane.initTimeout.")
             });
-        Hold::unless_clear(doubts.chain(hasty))
+        Hold::unless_clear(missing_proofs.chain(hasty))
     }
 
     /// Each way in which the proof falls short.
-    fn doubts(&self, context: &StepContext, control_plane: &ControlPlane, machine: &Machine) -> Vec<&'static str> {
+    fn missing_proofs(&self, context: &StepContext, control_plane: &ControlPlane, machine: &Machine) -> Vec<&'static str> {
         let cluster = &self.cluster;
         let metas = [&cluster.metadata, &control_plane.metadata, &machine.metadata];
         let says_uninitialised = cluster.status.conditions.truth("ControlPlaneInitialized") == Truth::False
@@ -159,7 +159,7 @@ impl Facts {
         let of_api_calls = self.config.as_ref().and_then(|config| config.spec.api_call_timeout());
         let longest = of_api_calls.into_iter().fold(self.started_with(context, control_plane), Span::max);
         let is_overdue = up_since(machine).is_some_and(|since| after(since, longest.0 + MARGIN) <= context.now);
-        let doubts = [
+        let missing_proofs = [
             (
                 self.is_initialised() || !says_uninitialised,
                 "the Cluster and its control plane do not both say that they are uninitialised",
@@ -189,7 +189,7 @@ impl Facts {
                 "its API server does not answer, so it may have initialised unseen",
             ),
         ];
-        doubts.into_iter().filter_map(|(applies, doubt)| applies.then_some(doubt)).collect()
+        missing_proofs.into_iter().filter_map(|(applies, missing)| applies.then_some(missing)).collect()
     }
 
     pub(super) fn advance(&self, context: &StepContext, journal: &mut TimeoutJournal) -> Step {

@@ -10,7 +10,7 @@ use super::{
     undo::{Change, Changes, Patch, PatchJournal},
 };
 use crate::{
-    api::{Cause, Journal, Mode, Target, UndoPolicy, UnreadableJournal},
+    api::{Cause, ClusterId, Journal, Mode, Target, UndoPolicy, UnreadableJournal},
     cluster::{Kind, Meta, Write},
     engine::{
         Activity, Details, Diagnose, Failure, Hold, Inputs, Next, Proposal, Repair, Step, StepContext, Verdict, marker,
@@ -172,7 +172,7 @@ impl Diagnose for DeclaredCase {
     fn target(&self) -> Target {
         let Meta { namespace, name, uid, .. } = self.meta.clone();
         Target {
-            cluster: String::new(),
+            cluster: ClusterId::Local,
             api_version: self.kind.preferred_api_version(),
             kind: self.kind.name.to_string(),
             namespace,

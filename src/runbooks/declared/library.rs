@@ -4,7 +4,7 @@ use super::DeclaredRunbook;
 use crate::api::RunbookObject;
 
 macro_rules! files {
-    ($($name:literal),*) => { [$(include_str!(concat!("../../../runbooks/", $name, ".yaml"))),*] };
+    ($($name:literal),*) => { [$(include_str!(concat!("../../../charts/unsnag/files/runbooks/", $name, ".yaml"))),*] };
 }
 
 pub const FILES: [&str; 9] = files!(

@@ -9,6 +9,7 @@ mod expression;
 mod library;
 mod pointer;
 mod program;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod undo;
@@ -25,7 +26,7 @@ use serde_json::Value;
 use crate::{
     api::{Action, Journal, Problem, RunbookSpec},
     cluster::{Kind, Meta, ReadError, Reader, Weight, Write, decode},
-    engine::{Depth, GatherRequest, Gathered, Right, Runbook, RunbookId, Suspicion, Undo, UndoRequest, Watch},
+    engine::{Depth, GatherRequest, Gathered, Runbook, RunbookId, Suspicion, Undo, UndoRequest, Watch},
 };
 use case::DeclaredCase;
 use program::Program;
@@ -130,10 +131,6 @@ impl Runbook for DeclaredRunbook {
 
     fn evidence(&self) -> Vec<&Kind> {
         Vec::new()
-    }
-
-    fn rights(&self, action: Option<Action>) -> Vec<Right> {
-        Vec::from_iter(action.map(|_| Right::to("patch", &self.kind)))
     }
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {

@@ -11,35 +11,17 @@ pub struct Pointer(Vec<String>);
 
 impl Pointer {
     pub fn allowed(kind: &Kind, text: &str) -> Result<Self, &'static str> {
-        let rest = text.strip_prefix('/').ok_or("a path starts with a slash, as in /spec/paused")?;
-        if rest.replace("~0", "").replace("~1", "").contains('~') {
-            return Err("in a name, write ~1 for a slash and ~0 for a tilde");
-        }
-        let pointer = Self(rest.split('/').map(|name| name.replace("~1", "/").replace("~0", "~")).collect());
-        let segments: Vec<_> = pointer.0.iter().map(String::as_str).collect();
-        let is_about_pods = |name: &&str| {
-            let endings = ["template", "templates", "templatespec", "podspec", "containers"];
-            endings.iter().any(|ending| name.to_lowercase().ends_with(ending))
+        let names: Vec<String> = match jsonptr::Pointer::parse(text) {
+            Ok(pointer) if !pointer.is_root() => pointer.tokens().map(|token| token.decoded().into_owned()).collect(),
+            Err(error) if !error.is_no_leading_slash() => {
+                return Err("in a name, write ~1 for a slash and ~0 for a tilde");
+            }
+            _ => return Err("a path starts with a slash, as in /spec/paused"),
         };
-        match segments[..] {
-            _ if segments.contains(&"") => Err("a path has no empty part"),
-            _ if segments.iter().any(|name| name.starts_with("unsnag.dev/")) => {
-                Err("unsnag.dev/ keys are unsnag's own")
-            }
-            ["metadata", "labels" | "annotations", _] => Ok(pointer),
-            ["metadata", ..] => Err("of the metadata, only one label or one annotation can be set"),
-            ["apiVersion" | "kind" | "status", ..] => Err("apiVersion, kind and the status cannot be set"),
-            ["spec", "updateStrategy", ..] if kind.group == "apps" => Err(
-                "an update strategy replaces pods with no check; use the problem OnDeleteRolloutStalled or StatefulSetRolloutStalled",
-            ),
-            _ if kind.is("v1", "Pod") || segments.iter().any(is_about_pods) => {
-                Err("pod specs and templates cannot be set")
-            }
-            _ if segments.iter().any(|name| ["taints", "finalizers", "ownerReferences"].contains(name)) => {
-                Err("taints, finalizers and owner references cannot be set")
-            }
-            _ => Ok(pointer),
+        if names.iter().any(String::is_empty) {
+            return Err("a path has no empty part");
         }
+        super::rules::check_path(kind, text).map(|()| Self(names))
     }
 
     pub fn segments(&self) -> Vec<&str> {
@@ -81,6 +63,6 @@ impl Pointer {
 
 impl std::fmt::Display for Pointer {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.0.iter().try_for_each(|name| write!(f, "/{}", name.replace('~', "~0").replace('/', "~1")))
+        jsonptr::PointerBuf::from_tokens(&self.0).fmt(f)
     }
 }

@@ -15,7 +15,6 @@ use crate::{
     text::{digest, one_line, redact},
 };
 
-const FORBIDDEN_GROUPS: [&str; 3] = ["rbac.authorization.k8s.io", "admissionregistration.k8s.io", "unsnag.dev"];
 const LINES_PER_EXPRESSION: usize = 6;
 
 pub struct Program {
@@ -106,8 +105,7 @@ pub struct RepairReading {
 impl Program {
     pub fn compile(spec: &RunbookSpec) -> Result<Self, Vec<Fault>> {
         let (kind, mut compiler) = (Kind::declared(&spec.target.api_version, &spec.target.kind), Compiler::default());
-        if FORBIDDEN_GROUPS.contains(&&*kind.group) || kind.is("v1", "Secret") {
-            let why = "Secrets, RBAC, admission configuration and unsnag's own kinds cannot be targets";
+        if let Err(why) = super::rules::check_target(&kind) {
             compiler.faults.push(Fault::new("spec.target", why));
         }
         let causes = spec.causes.iter().enumerate().filter_map(|(index, it)| compiler.cause(index, it)).collect();

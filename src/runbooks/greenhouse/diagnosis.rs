@@ -1,4 +1,4 @@
-//! What is wrong with a cluster's generated kubeconfig, and why Greenhouse does not mend it.
+//! What is wrong with a cluster's generated kubeconfig, and why Greenhouse does not fix it.
 
 use jiff::{SignedDuration, Timestamp};
 

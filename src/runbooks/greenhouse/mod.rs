@@ -18,7 +18,7 @@ use crate::{
     api::{Action, Journal, Problem, Target, UnreadableJournal},
     cluster::{Kind, Meta, Reader, Resource, Secret, Truth, decode},
     engine::{
-        Diagnose, Failure, GatherRequest, Gathered, Inputs, Onset, Proposal, Repair, Right, Runbook, Step, StepContext,
+        Diagnose, Failure, GatherRequest, Gathered, Inputs, Onset, Proposal, Repair, Runbook, Step, StepContext,
         Suspicion, Undo, UndoRequest, Verdict, Watch, WatchSource,
     },
     text::digest,
@@ -53,15 +53,6 @@ impl Runbook for KubeconfigRunbook {
 
     fn evidence(&self) -> Vec<&Kind> {
         Vec::new()
-    }
-
-    fn rights(&self, action: Option<Action>) -> Vec<Right> {
-        let expire = Right::to("patch", Cluster::KIND).on("status");
-        match action {
-            None => Vec::new(),
-            Some(Action::ExpireToken) => vec![expire],
-            Some(_) => vec![expire, Right::to("patch", Secret::KIND)],
-        }
     }
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {

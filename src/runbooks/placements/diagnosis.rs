@@ -160,7 +160,7 @@ impl Facts {
             }
             (Stage::WorkSynchronized, Truth::False) if condition.reason.contains("Failed") => Standing::Failing(vec![
                 seen(stage.cause(Reason::WorkSyncFailed, "the hub cannot write the member's Work"))
-                    .advise("This is on the hub alone. Mend the envelope or the namespace that the evidence names; a member that is leaving must join again."),
+                    .advise("This is on the hub alone. Fix the envelope or the namespace that the evidence names; a member that is leaving must join again."),
             ]),
             _ if stage >= Stage::Applied && is_reported_done => Standing::Stale(
                 seen(stage.cause(Reason::StaleBindingStatus, "the member has finished, and the hub's status has not caught up"))
@@ -251,14 +251,14 @@ impl Facts {
                     Reason::RolloutHeldByMember,
                     format!("held back until {} is well, as the rollout strategy intends", some_of(blockers)),
                 )
-                .advise("Mend that member. Widening the rollout would spread the failure.")
+                .advise("Fix that member. Widening the rollout would spread the failure.")
         } else if self.placement.is_short() {
             Stage::RolloutStarted
                 .cause(
                     Reason::RolloutHeldByShortfall,
                     "the missing clusters use up maxUnavailable, so no member may be updated",
                 )
-                .advise("Mend the shortfall. WidenRollout gets this one update through; the next jams again.")
+                .advise("Fix the shortfall. WidenRollout gets this one update through; the next jams again.")
         } else {
             Stage::RolloutStarted
                 .cause(Reason::Unknown, "the rollout does not move on, although no member fails")

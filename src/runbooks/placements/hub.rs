@@ -106,8 +106,8 @@ impl Facts {
             return None;
         }
         let (what, advice) = match failure.reason.as_str() {
-            "UpdateRunStuck" => ("is stuck", "Mend the member that it names, and it goes on by itself."),
-            _ => ("has failed", "A run that has failed is never resumed. Mend what it names, and create a new run."),
+            "UpdateRunStuck" => ("is stuck", "Fix the member that it names, and it goes on by itself."),
+            _ => ("has failed", "A run that has failed is never resumed. Fix what it names, and create a new run."),
         };
         let cause = Stage::RolloutStarted
             .cause(Reason::UpdateRunFailed, format!("the staged update run {} {what}", run.name()))
@@ -127,7 +127,7 @@ impl Facts {
         }
         let advice = match cause.places.first() {
             Some(member) => format!(
-                "Look on {} for a namespace or an object that stays Terminating, and mend what holds it.",
+                "Look on {} for a namespace or an object that stays Terminating, and fix what holds it.",
                 quote(member)
             ),
             None => "See that the hub agent runs, and read its log.".to_owned(),

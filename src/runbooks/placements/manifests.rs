@@ -101,7 +101,7 @@ fn words(reason: Reason) -> (&'static str, &'static str) {
             "Place the Namespace there with a ClusterResourcePlacement.",
         ),
         DiffReportFailed => {
-            ("the member cannot compare a manifest with what it has", "Mend what the evidence names, on the member.")
+            ("the member cannot compare a manifest with what it has", "Fix what the evidence names, on the member.")
         }
         ManifestForbidden => (
             "the member forbids a manifest",
@@ -126,6 +126,6 @@ fn words(reason: Reason) -> (&'static str, &'static str) {
         ResourceNotAvailable => {
             ("a resource is applied and does not become available", "Look at the resource on the member.")
         }
-        _ => ("the member fails to apply a manifest", "Mend what the evidence names, on the hub or on the member."),
+        _ => ("the member fails to apply a manifest", "Fix what the evidence names, on the hub or on the member."),
     }
 }

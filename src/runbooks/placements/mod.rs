@@ -24,7 +24,7 @@ use crate::{
     cluster::{Kind, Labels, Meta, Reader, Resource, decode},
     engine::{
         Details, Diagnose, Failure, GatherRequest, Gathered, Hold, Inputs, Onset, Proposal, RemoteTarget, Repair,
-        Right, Runbook, Step, StepContext, Suspicion, Undo, UndoRequest, Verdict, Watch,
+        Runbook, Step, StepContext, Suspicion, Undo, UndoRequest, Verdict, Watch,
     },
     text::digest,
 };
@@ -53,15 +53,6 @@ impl Runbook for PlacementRunbook {
             Namespaced::<UpdateRun>::KIND,
         ];
         ESSENTIAL.into_iter().chain([UpdateRun::KIND]).chain(twins).collect()
-    }
-
-    fn rights(&self, action: Option<Action>) -> Vec<Right> {
-        match action {
-            None => ESSENTIAL.into_iter().map(|kind| Right::to("list", kind)).collect(),
-            Some(Action::RetryWork) => vec![Right::to("patch", Work::KIND)],
-            Some(Action::ResyncBinding) => vec![Right::to("patch", Binding::KIND)],
-            Some(_) => vec![Right::to("patch", Placement::KIND), Right::to("patch", Binding::KIND)],
-        }
     }
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
@@ -146,7 +137,7 @@ impl Diagnose for Facts {
 }
 
 impl Repair for Facts {
-    /// The members' labels are part of it, since mending one is what makes a resync worth another try.
+    /// The members' labels are part of it, since correcting one is what makes a resync worth another try.
     fn subject(&self) -> String {
         let spelt = |member: &str| match self.labels_of(member) {
             Some(labels) => format!("(\"{member}\", Some({}))", spell(labels)),

@@ -95,7 +95,7 @@ fn rejected(member: &str, why: &str, tally: &str) -> Cause {
         ClusterAffinityMismatch => ("others do not match the required affinity", "Label the MemberClusters that should match, or loosen the affinity in spec.policy."),
         MemberHeartbeatStopped => ("others have stopped sending heartbeats", "Bring their member agents back."),
         ClusterNotFound => ("others are named and do not exist", "Join them, or correct spec.policy.clusterNames."),
-        _ => ("the scheduler turned others down", "Mend what the scheduler names, or loosen spec.policy."),
+        _ => ("the scheduler turned others down", "Fix what the scheduler names, or loosen spec.policy."),
     };
     let name = if member.is_empty() { "a cluster" } else { member };
     Stage::Scheduled.cause(reason, format!("{tally}: {what}")).at([member]).seen(format!("The scheduler on {name}: {why}")).advise(advice)

@@ -81,7 +81,7 @@ pub fn exited<'a>(it: PodContext<'a>, status: &'a ContainerStatus, exit: Option<
     } else {
         it.clue(CrashLoop, format!("the container {name} keeps exiting"), seen)
             .advise_running("Read its last log", it.logs(name).words("--previous"))
-            .advise(it.workload.fix("Mend the new version, or go back to the last one,"))
+            .advise(it.workload.fix("Fix the new version, or go back to the last one,"))
     };
     clue.of_container(status)
 }

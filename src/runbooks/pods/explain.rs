@@ -28,7 +28,7 @@ impl Workload {
                     NodeUnavailable,
                     format!("nodes have not finished starting, and still have the taint {taint}"),
                 )
-                .advise("Mend the agent or the controller that is to remove this taint."),
+                .advise("Fix the agent or the controller that is to remove this taint."),
                 TaintMeaning::Retiring => Cause::new(NodeUnavailable, "nodes that the pods need are being removed")
                     .advise("Wait for them to go, and see that the autoscaler brings others."),
             };
@@ -131,5 +131,5 @@ pub fn under_pressure(node: &str, pressure: &str) -> Cause {
 
 pub fn network_not_ready() -> Cause {
     Cause::new(NetworkNotReady, "the node's network plugin cannot give the pod a network")
-        .advise_running("Mend the CNI's own pods on these nodes first", Command::unsnag("diagnose").words("-A"))
+        .advise_running("Fix the CNI's own pods on these nodes first", Command::unsnag("diagnose").words("-A"))
 }

@@ -33,7 +33,7 @@ pub fn stuck_terminating(it: PodContext) -> Option<Clue> {
         }
         None if !finalizers.is_empty() => {
             let message = format!("a deleted pod is kept by the finalizer {finalizers}");
-            it.clue(StuckTerminating, message, seen).advise("Mend the controller that set the finalizer.").in_time()
+            it.clue(StuckTerminating, message, seen).advise("Fix the controller that set the finalizer.").in_time()
         }
         None => {
             let clue = it.clue(StuckTerminating, "a deleted pod does not go", seen).in_time();

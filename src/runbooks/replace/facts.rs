@@ -51,12 +51,12 @@ impl Facts {
         let (plans, repairs) = (request.depth >= Depth::Plan, request.depth >= Depth::Repair);
         let (workload, budgets, probes, claim) = tokio::try_join!(
             workload,
-            only_if(plans, async { reader.detail("PodDisruptionBudgets", reader.follow(namespace()).await) }),
+            only_if(plans, async { reader.detail("PodDisruptionBudgets", reader.list_cached(namespace()).await) }),
             only_if(repairs, async {
-                reader.detail("Pods", reader.follow(namespace().labelled(owned::probe_selector(meta))).await)
+                reader.detail("Pods", reader.list_cached(namespace().labelled(owned::probe_selector(meta))).await)
             }),
             only_if(repairs, async {
-                reader.detail("Leases", reader.follow_one(&meta.namespace, &owned::claim_name(meta)).await)
+                reader.detail("Leases", reader.get_cached(&meta.namespace, &owned::claim_name(meta)).await)
             }),
         )?;
         let mut facts = Self {
@@ -114,8 +114,8 @@ impl Facts {
 
     /// Whoever deletes an old pod by hand should know that a Pending one would take its room.
     pub async fn look_for_rivals(&mut self, reader: &Reader) -> Result<(), ReadError> {
-        let follow = async |query| reader.follow(query).await;
-        self.workload.read_neighbours(reader, [String::new()].into(), follow).await?;
+        let list = async |query| reader.list_cached(query).await;
+        self.workload.read_neighbours(reader, [String::new()].into(), list).await?;
         let is_short_of_room = |pod: &Rc<Pod>| {
             let verdict = pod.status.conditions.get("PodScheduled").and_then(|it| of_scheduler(&it.message));
             verdict == Some(Reason::InsufficientResources)
@@ -124,7 +124,7 @@ impl Facts {
             return Ok(());
         }
         let nodes = self.old_pods().take(NODES_EXAMINED).map(|old| old.node().to_owned()).collect();
-        self.workload.read_neighbours(reader, nodes, follow).await?;
+        self.workload.read_neighbours(reader, nodes, list).await?;
         let (workload, successor) = (&self.workload, Successor::of_template(&self.workload));
         let rival = |old: &Pod| proof::rivals(workload, &successor, workload.node(old.node())?, old);
         self.foreseen = self.old_pods().take(NODES_EXAMINED).filter_map(rival).collect();

@@ -154,7 +154,7 @@ impl Facts {
                     Some(it) if it.reason == "SyncFailed" => {
                         "Over a DaemonSet, only a whole number in minAvailable works"
                     }
-                    _ => "Loosen it, or mend the pods that use it up",
+                    _ => "Loosen it, or fix the pods that use it up",
                 };
                 let cause = cause(format!("the disruption budget {} allows no eviction", budget.name()));
                 let cause = condition

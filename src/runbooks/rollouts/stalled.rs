@@ -110,7 +110,7 @@ true => Advice::run("To replace it once its successor is proved able to start", 
 false => Advice::words("Its revision has worked before, so it may be recovering data. unsnag leaves that to its owner."),
 }),
             );
-            // Their advice is to mend a template, which has been done.
+            // Their advice is to fix a template, which has been done.
             causes.extend(clue.causes().map(|cause| Cause { advice: Vec::new(), ..cause }));
             certainties.push(self.certainty_of_old_pod(self.certainty_of(&clue)));
         }

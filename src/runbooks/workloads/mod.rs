@@ -15,9 +15,7 @@ use super::{
 use crate::{
     api::{Action, Journal, Problem, Target},
     cluster::{Kind, Lease, Meta, Reader, Resource},
-    engine::{
-        Details, Diagnose, GatherRequest, Gathered, ReportOnly, Right, Runbook, Undo, UndoRequest, Verdict, Watch,
-    },
+    engine::{Details, Diagnose, GatherRequest, Gathered, ReportOnly, Runbook, Undo, UndoRequest, Verdict, Watch},
     objects::{
         Budget, Claim, DaemonSet, Deployment, Event, Node, PersistentVolume, Pod, ReplicaSet, Revision, StatefulSet,
         Workload,
@@ -36,23 +34,12 @@ impl Runbook for OnDeleteRunbook {
         vec![Watch::on(DaemonSet::KIND, classify::daemon_set)]
     }
 
-    fn follows(&self) -> bool {
+    fn uses_cache(&self) -> bool {
         true
     }
 
     fn evidence(&self) -> Vec<&Kind> {
         vec![Pod::KIND, Node::KIND, Event::KIND, Revision::KIND, ReplicaSet::KIND, Claim::KIND, PersistentVolume::KIND]
-    }
-
-    fn rights(&self, action: Option<Action>) -> Vec<Right> {
-        let mut rights = match action {
-            None => return vec![Right::to("list", Pod::KIND), Right::to("list", Revision::KIND)],
-            Some(Action::RollingUpdate) => vec![Right::to("patch", DaemonSet::KIND)],
-            Some(_) => vec![Right::to("create", Pod::KIND).on("eviction"), Right::to("create", Lease::KIND)],
-        };
-        rights.extend([Node::KIND, Budget::KIND].map(|kind| Right::to("list", kind)));
-        rights.extend(["create", "delete"].map(|verb| Right::to(verb, Pod::KIND)));
-        rights
     }
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
@@ -84,16 +71,12 @@ impl Runbook for StatefulSetRunbook {
         vec![Watch::on(StatefulSet::KIND, classify::stateful_set)]
     }
 
-    fn follows(&self) -> bool {
+    fn uses_cache(&self) -> bool {
         true
     }
 
     fn evidence(&self) -> Vec<&Kind> {
         OnDeleteRunbook.evidence()
-    }
-
-    fn rights(&self, action: Option<Action>) -> Vec<Right> {
-        OnDeleteRunbook.rights(action)
     }
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
@@ -123,20 +106,16 @@ impl Runbook for BlockedRunbook {
         vec![
             Watch::on(DaemonSet::KIND, classify::daemon_set),
             Watch::on(Deployment::KIND, classify::deployment),
-            Watch::on(StatefulSet::KIND, classify::stateful_set).optional(),
+            Watch::on(StatefulSet::KIND, classify::stateful_set),
         ]
     }
 
-    fn follows(&self) -> bool {
+    fn uses_cache(&self) -> bool {
         true
     }
 
     fn evidence(&self) -> Vec<&Kind> {
         OnDeleteRunbook.evidence()
-    }
-
-    fn rights(&self, _: Option<Action>) -> Vec<Right> {
-        OnDeleteRunbook.rights(None)
     }
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {

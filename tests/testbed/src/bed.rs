@@ -258,7 +258,7 @@ impl Bed {
         find(&format!("a record of {target} that is {state}"), || self.records().into_iter().find(is_it))
     }
 
-    /// Deletes the policies, the records, the jams and what is temporary, and mends the nodes.
+    /// Deletes the policies, the records, the jams and what is temporary, and fixes the nodes.
     pub fn tidy(&self) {
         let api = &self.api;
         [POLICIES, MULTI_CLUSTER_POLICIES, RECORDS].iter().for_each(|collection| api.delete(collection));

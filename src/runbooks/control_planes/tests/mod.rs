@@ -132,7 +132,7 @@ fn each_cause_claims_only_what_was_seen() {
 
 /// Ways in which the proof falls short, with how a repair under way reacts.
 #[rustfmt::skip]
-fn doubts() -> Vec<(String, &'static str)> {
+fn missing_proofs() -> Vec<(String, &'static str)> {
     let worker = "Machine/worker {metadata: {labels: {cluster.x-k8s.io/cluster-name: c}}, status: {nodeRef: {name: w}}}";
     let annotated = |object: &str, key: &str| format!("{object} {{metadata: {{annotations: {{{key}: ''}}}}}}");
     let unproven = [
@@ -169,7 +169,7 @@ fn doubts() -> Vec<(String, &'static str)> {
 #[test]
 fn nothing_is_changed_or_deleted_without_the_whole_proof() {
     for version in VERSIONS {
-        for (edits, expected) in doubts() {
+        for (edits, expected) in missing_proofs() {
             let mut fresh = world(version, &edits).repair(ExtendInitTimeout, "");
             assert_eq!([fresh.plan(), fresh.step()], ["Unsafe NoProof", expected], "{version:?}: {edits}");
             // No record opens for a cluster that is not known to be stuck.

@@ -217,6 +217,6 @@ impl ReplacesPods for DaemonSetRepair {
     /// While we own the strategy, a `helm rollback` would fail half applied.
     fn follow_up(&self, change: &Write, object: &str) -> Option<Write> {
         let is_switch = *change.kind == *DaemonSet::KIND && matches!(change.verb, Verb::Patch(_));
-        give_up_ownership(&decode(object).ok().filter(|_| is_switch)?).map(|write| write.at(change.site))
+        give_up_ownership(&decode(object).ok().filter(|_| is_switch)?).map(|write| write.at(change.location))
     }
 }

@@ -58,7 +58,7 @@ impl DaemonSetRepair {
         let has_old_pods = facts.old_pods().next().is_some();
         if request.depth >= Depth::Repair && request.action.is_none() && has_old_pods {
             facts.read_for_plan(reader).await?;
-        } else if request.depth == Depth::Diagnose && reader.following().is_none() && has_old_pods {
+        } else if request.depth == Depth::Diagnose && reader.cached_reads().is_none() && has_old_pods {
             facts.look_for_rivals(reader).await?;
         }
         facts.freshness = reader.freshness();

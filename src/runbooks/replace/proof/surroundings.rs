@@ -46,7 +46,8 @@ impl PodDependencies {
             }
         };
         let quotas = async {
-            let quotas = reader.detail("ResourceQuotas", reader.follow::<Quota>(Query::within(&namespace)).await)?;
+            let quotas =
+                reader.detail("ResourceQuotas", reader.list_cached::<Quota>(Query::within(&namespace)).await)?;
             Ok(quotas.and_then(|quotas| Some(quotas.into_iter().map(Rc::unwrap_or_clone).collect::<Vec<_>>())))
         };
         let (references, quotas, knows_every_pod) =

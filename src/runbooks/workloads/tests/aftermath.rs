@@ -63,7 +63,7 @@ fn a_record_stays_failed_until_each_node_that_lost_its_pod_has_a_working_one() {
 }
 
 #[test]
-fn a_successor_that_has_recovered_or_was_retried_past_is_not_ours_to_mend() {
+fn a_successor_that_has_recovered_or_was_retried_past_is_not_ours_to_recover() {
     let mut recovered = failed(ReplacePods, "");
     assert_eq!(recovered.after(&format!("Pod/new-0 null; {}", pod("new", 0, "10:00:00"))), FAILED);
     let mut retried = failed(ReplacePods, "");

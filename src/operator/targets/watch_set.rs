@@ -5,15 +5,18 @@ use std::{
     rc::Rc,
 };
 
-use tokio::task::{AbortHandle, JoinSet};
-use tracing::{Instrument, field, info_span};
-
-use super::{state::Operator, target_cluster::TargetCluster, target_watch::TargetWatch};
+use super::{
+    cluster::TargetCluster,
+    watch::{Neighbours, TargetWatch},
+};
 use crate::{
     api::RemediationPolicy,
     cluster::Scope,
     engine::{RunbookId, WatchSource, gate::rules},
+    operator::records::RecordClient,
 };
+use tokio::task::{AbortHandle, JoinSet};
+use tracing::{Instrument, field, info_span};
 
 const ALL: &str = "";
 
@@ -22,11 +25,17 @@ const ALL: &str = "";
 pub struct WatchSet(HashMap<(*const TargetCluster, WatchSource, String), AbortHandle>);
 
 impl WatchSet {
-    pub fn update(&mut self, operator: &Rc<Operator>, tasks: &mut JoinSet<()>) {
+    pub fn update(
+        &mut self,
+        neighbours: &Rc<Neighbours>,
+        clusters: &[Rc<TargetCluster>],
+        local_namespaces: &[String],
+        tasks: &mut JoinSet<()>,
+    ) {
         let mut unwanted = std::mem::take(&mut self.0);
-        let runbooks = operator.runbooks.borrow();
-        for cluster in operator.all_clusters() {
-            let needs = needs(operator, &cluster);
+        let runbooks = neighbours.runbooks.registry();
+        for cluster in clusters {
+            let needs = needs(&neighbours.records, cluster, local_namespaces);
             let mut wanted = BTreeMap::new();
             for (watch, namespaces) in runbooks.watches().filter_map(|(id, watch)| Some((watch, needs.get(id)?))) {
                 if watch.target.scope != Scope::Cluster || namespaces.contains(ALL) {
@@ -40,11 +49,11 @@ impl WatchSet {
             for (watch, namespaces) in wanted.into_values() {
                 let is_everywhere = namespaces.contains(ALL) || watch.source.kind.scope == Scope::Cluster;
                 for namespace in if is_everywhere { BTreeSet::from([ALL]) } else { namespaces } {
-                    let id = (Rc::as_ptr(&cluster), watch.source.clone(), namespace.to_owned());
+                    let id = (Rc::as_ptr(cluster), watch.source.clone(), namespace.to_owned());
                     let task = unwanted.remove(&id).unwrap_or_else(|| {
-                        let span =
-                            info_span!("watch", cluster = cluster.is_managed().then(|| field::display(&cluster.name)));
-                        tasks.spawn_local(TargetWatch::new(operator, &cluster, watch, namespace).run().instrument(span))
+                        let span = info_span!("watch", cluster = cluster.id.name());
+                        tasks
+                            .spawn_local(TargetWatch::new(neighbours, cluster, watch, namespace).run().instrument(span))
                     });
                     self.0.insert(id, task);
                 }
@@ -55,19 +64,23 @@ impl WatchSet {
 }
 
 /// The namespaces in which each runbook is needed.
-fn needs(operator: &Operator, cluster: &TargetCluster) -> BTreeMap<RunbookId, BTreeSet<String>> {
+fn needs(
+    records: &RecordClient,
+    cluster: &TargetCluster,
+    local_namespaces: &[String],
+) -> BTreeMap<RunbookId, BTreeSet<String>> {
     let mut needs = BTreeMap::<_, BTreeSet<_>>::new();
     let mut add = |id, in_managed_cluster: Vec<String>| {
         needs.entry(id).or_default().extend(if cluster.is_managed() {
             in_managed_cluster
         } else {
-            operator.namespaces()
+            local_namespaces.to_vec()
         });
     };
     for policy in &cluster.policies.borrow().readable {
         rules(&policy.spec).for_each(|(id, _)| add(id, namespaces_of(policy)));
     }
-    for key in operator.records.borrow().open_keys_in(&cluster.name) {
+    for key in records.index().open_keys_in(&cluster.id) {
         add(key.id(), vec![key.namespace.clone()]);
     }
     needs

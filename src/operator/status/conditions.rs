@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::ResourceExt;
 
-use super::{
-    access::{Lack, LackReason},
-    targets::PolicyCounts,
-};
 use crate::{
     api::{PolicyStatus, RemediationPolicy},
     engine::gate::{UnreadablePolicy, pause_of},
+    operator::{
+        access::{Lack, LackReason},
+        targets::PolicyCounts,
+    },
     text::{count, some_of},
 };
 
@@ -90,7 +90,7 @@ pub fn of(
     let limit = policy.spec.limits.max_failed;
     if is_halted {
         let message =
-            format!("No repair starts: Failed records have reached limits.maxFailed ({limit}). Mend or retry one");
+            format!("No repair starts: Failed records have reached limits.maxFailed ({limit}). Fix or retry one");
         builder.add("Halted", true, "TooManyFailures", &message);
     } else {
         builder.add("Halted", false, "WithinLimits", "Fewer records are Failed than limits.maxFailed");
@@ -109,7 +109,7 @@ pub fn of(
 }
 
 pub fn of_unreadable(policy: &UnreadablePolicy, earlier: Option<&PolicyStatus>, now: Timestamp) -> PolicyStatus {
-    let message = format!("No repair runs under any policy until this one is mended or deleted: {}", policy.why);
+    let message = format!("No repair runs under any policy until this one is fixed or deleted: {}", policy.why);
     Builder::new(
         Some(policy.metadata.generation),
         earlier,
@@ -123,7 +123,10 @@ pub fn of_unreadable(policy: &UnreadablePolicy, earlier: Option<&PolicyStatus>, 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{policy, time};
+    use crate::{
+        operator::access::{Lack, LackReason},
+        testing::{policy, time},
+    };
 
     #[test]
     fn status_follows_kstatus_and_does_not_change_with_the_clock() {

@@ -14,7 +14,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     Cache,
     collection::{Collection, LastRead, Selection},
-    objects::{self, Whole},
+    objects::{Decoder, Whole},
 };
 use crate::cluster::{Freshness, Kind, Query, ReadError, Slim};
 
@@ -24,7 +24,7 @@ const POLL_REST: u32 = 4;
 const OLDEST_IN_A_REPAIR: Duration = Duration::from_secs(20);
 const OLDEST_AT_REST: Duration = Duration::from_secs(300);
 
-pub struct Following {
+pub struct CachedReads {
     cache: Rc<Cache>,
     freshness: Freshness,
     began: Instant,
@@ -32,23 +32,23 @@ pub struct Following {
     target_changed: Cell<Option<Instant>>,
     /// How fresh the oldest thing was that it has read.
     found: Cell<Freshness>,
-    followed: RefCell<Followed>,
+    subscriptions: RefCell<Subscriptions>,
 }
 
 /// Keeps collections, and their watches, alive.
 #[derive(Clone, Default)]
-pub struct Followed(Vec<(Rc<Collection>, watch::Receiver<Instant>)>);
+pub struct Subscriptions(Vec<(Rc<Collection>, watch::Receiver<Instant>)>);
 
-impl Following {
+impl CachedReads {
     pub fn new(cache: Rc<Cache>, freshness: Freshness) -> Self {
-        let (target_changed, followed) = Default::default();
+        let (target_changed, subscriptions) = Default::default();
         Self {
             cache,
             freshness,
             began: Instant::now(),
             target_changed,
             found: Cell::new(Freshness::Relisted),
-            followed,
+            subscriptions,
         }
     }
 
@@ -61,8 +61,8 @@ impl Following {
         self.found.set(self.found.get().max(freshness));
     }
 
-    pub fn followed(&self) -> Followed {
-        self.followed.borrow().clone()
+    pub fn subscriptions(&self) -> Subscriptions {
+        self.subscriptions.borrow().clone()
     }
 
     pub(in crate::cluster) async fn list<T: Slim>(
@@ -71,11 +71,11 @@ impl Following {
         wide: Option<Query>,
     ) -> Result<Vec<Rc<T>>, ReadError> {
         let collection = match wide {
-            Some(wide) => self.cache.narrow_or_wide(T::KIND, query, wide, objects::slim::<T>),
-            None => self.cache.collection(T::KIND, Selection::List(query.clone()), objects::slim::<T>),
+            Some(wide) => self.cache.narrow_or_wide(T::KIND, query, wide, Decoder::slim::<T>()),
+            None => self.cache.collection(T::KIND, Selection::List(query.clone()), Decoder::slim::<T>()),
         };
         self.read(&collection).await?;
-        Ok(collection.objects.borrow().views::<T>().filter(|view| query.selects(view.as_ref())).collect())
+        Ok(collection.objects.borrow().views::<T>().filter(query.filter()).collect())
     }
 
     pub(in crate::cluster) async fn get(
@@ -85,7 +85,7 @@ impl Following {
         name: &str,
     ) -> Result<Option<String>, ReadError> {
         let selection = Selection::Named { namespace: namespace.to_owned(), name: name.to_owned() };
-        let collection = self.cache.collection(kind, selection, objects::whole);
+        let collection = self.cache.collection(kind, selection, Decoder::whole());
         self.read(&collection).await?;
         self.target_changed.set(self.target_changed.get().max(Some(*collection.changes.borrow())));
         Ok(collection.objects.borrow().views::<Whole>().next().map(|whole| whole.json.clone()))
@@ -102,7 +102,7 @@ impl Following {
                 }
             }
         }
-        self.followed.borrow_mut().0.push((collection.clone(), collection.changes.subscribe()));
+        self.subscriptions.borrow_mut().0.push((collection.clone(), collection.changes.subscribe()));
         let last = collection.last_read.borrow().clone();
         self.note(match &last {
             Some(last) if self.began <= last.began && last.is_catch_up => Freshness::Confirmed,
@@ -133,7 +133,7 @@ impl Following {
     }
 }
 
-impl Followed {
+impl Subscriptions {
     /// Ends when any of them has changed since it was read.
     pub fn changed(&self) -> impl Future<Output = ()> + use<> {
         let mut receivers: Vec<_> = self.0.iter().map(|(_, receiver)| receiver.clone()).collect();
@@ -146,13 +146,13 @@ impl Followed {
     }
 }
 
-impl fmt::Debug for Followed {
+impl fmt::Debug for Subscriptions {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} collections", self.0.len())
     }
 }
 
-impl PartialEq for Followed {
+impl PartialEq for Subscriptions {
     fn eq(&self, other: &Self) -> bool {
         self.0.iter().map(|it| Rc::as_ptr(&it.0)).eq(other.0.iter().map(|it| Rc::as_ptr(&it.0)))
     }

@@ -1,21 +1,20 @@
-//! A line for every record, from which budgets are counted.
+//! An entry for every record, from which budgets are counted.
 //!
 //! It learns from our own writes as well as from the watch, so a watch that lags cannot break a limit.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
-
-use super::record_entry::{Author, RecordEntry};
+use super::entry::{Author, RecordEntry};
 use crate::{
-    api::{HoldReason, Phase, Remediation},
+    api::{ClusterId, HoldReason, Phase, Remediation},
     engine::{
         Key,
         gate::{BUDGET_MEMORY, Load, Rival},
     },
     runbooks::Registry,
 };
+use jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
@@ -28,16 +27,15 @@ pub struct PolicyId<'a> {
 
 pub struct RecordIndex {
     install: String,
-    lines: BTreeMap<String, RecordEntry>,
-    /// By cluster.
-    open: BTreeMap<String, BTreeSet<(Key, String)>>,
+    entries: BTreeMap<String, RecordEntry>,
+    open: BTreeMap<ClusterId, BTreeSet<(Key, String)>>,
     /// Names that we have asked to create and not yet seen. `None` until the first list is in.
     expected: Option<BTreeSet<String>>,
 }
 
 impl RecordIndex {
     pub fn new(install: &str) -> Self {
-        Self { install: install.to_owned(), lines: BTreeMap::new(), open: BTreeMap::new(), expected: None }
+        Self { install: install.to_owned(), entries: BTreeMap::new(), open: BTreeMap::new(), expected: None }
     }
 
     pub fn first_list_done(&mut self) {
@@ -51,186 +49,188 @@ impl RecordIndex {
     /// Returns the keys that should be looked at because of the change.
     pub fn learn(&mut self, record: &Remediation, runbooks: &Registry) -> Vec<Key> {
         let name = record.name_any();
-        let Some(mut line) = RecordEntry::of(record, &self.install, runbooks) else { return Vec::new() };
-        let known = self.lines.get(&name);
-        if known.is_some_and(|known| known.version >= line.version) {
+        let Some(mut entry) = RecordEntry::of(record, &self.install, runbooks) else { return Vec::new() };
+        let known = self.entries.get(&name);
+        if known.is_some_and(|known| known.version >= entry.version) {
             return Vec::new();
         }
-        if let Some(known) = known.filter(|known| known.uid == line.uid) {
-            (line.author, line.reserved) = (known.author, known.reserved);
-        } else if line.author == Author::ThisInstall && self.expected.as_mut().is_some_and(|names| !names.remove(&name))
+        if let Some(known) = known.filter(|known| known.uid == entry.uid) {
+            (entry.author, entry.reserved) = (known.author, known.reserved);
+        } else if entry.author == Author::ThisInstall
+            && self.expected.as_mut().is_some_and(|names| !names.remove(&name))
         {
-            line.author = Author::Forger;
+            entry.author = Author::Forger;
         }
         let before = self.take(&name);
-        let mut wake = before.as_ref().map(|before| self.unblocked_by(before, Some(&line))).unwrap_or_default();
-        if line.is_managed() && line.has_failed() && !before.as_ref().is_some_and(RecordEntry::has_failed) {
+        let mut wake = before.as_ref().map(|before| self.unblocked_by(before, Some(&entry))).unwrap_or_default();
+        if entry.is_managed() && entry.has_failed() && !before.as_ref().is_some_and(RecordEntry::has_failed) {
             wake.extend(
-                self.open_lines()
+                self.open_entries()
                     .map(|(_, it)| it)
                     .filter(|it| it.is_managed() && it.is_running())
                     .map(|it| it.key.clone()),
             );
         }
-        if line.is_open_here() {
-            self.open.entry(line.key.cluster.clone()).or_default().insert((line.key.clone(), name.clone()));
+        if entry.is_open_here() {
+            self.open.entry(entry.key.cluster.clone()).or_default().insert((entry.key.clone(), name.clone()));
             // Our own status writes leave the generation alone, so they wake nothing.
-            if before.is_none_or(|before| before.generation != line.generation) {
-                wake.push(line.key.clone());
+            if before.is_none_or(|before| before.generation != entry.generation) {
+                wake.push(entry.key.clone());
             }
         }
-        self.lines.insert(name, line);
+        self.entries.insert(name, entry);
         wake
     }
 
-    /// Returns the line, and the keys that should be looked at.
+    /// Returns the entry, and the keys that should be looked at.
     pub fn forget(&mut self, name: &str) -> Option<(RecordEntry, Vec<Key>)> {
-        let line = self.take(name)?;
-        let mut wake = self.unblocked_by(&line, None);
-        wake.extend(line.closed_at.is_none().then(|| line.key.clone()));
-        Some((line, wake))
+        let entry = self.take(name)?;
+        let mut wake = self.unblocked_by(&entry, None);
+        wake.extend(entry.closed_at.is_none().then(|| entry.key.clone()));
+        Some((entry, wake))
     }
 
     fn take(&mut self, name: &str) -> Option<RecordEntry> {
-        let line = self.lines.remove(name)?;
-        if let Some(open) = self.open.get_mut(&line.key.cluster) {
-            open.remove(&(line.key.clone(), name.to_owned()));
+        let entry = self.entries.remove(name)?;
+        if let Some(open) = self.open.get_mut(&entry.key.cluster) {
+            open.remove(&(entry.key.clone(), name.to_owned()));
             if open.is_empty() {
-                self.open.remove(&line.key.cluster);
+                self.open.remove(&entry.key.cluster);
             }
         }
-        Some(line)
+        Some(entry)
     }
 
-    /// The next in line. It wakes the one after it in turn, so a freed place does not stir a thousand records.
+    /// The next in entry. It wakes the one after it in turn, so a freed place does not stir a thousand records.
     fn unblocked_by(&self, before: &RecordEntry, now: Option<&RecordEntry>) -> Vec<Key> {
-        let queued = |line: &RecordEntry| matches!(line.hold, Some(HoldReason::Busy | HoldReason::Halted));
+        let queued = |entry: &RecordEntry| matches!(entry.hold, Some(HoldReason::Busy | HoldReason::Halted));
         let mattered = queued(before) || matches!(before.phase, Phase::Running | Phase::Failed);
         if !mattered || now.is_some_and(|now| (now.phase, now.hold) == (before.phase, before.hold)) {
             return Vec::new();
         }
         // In managed clusters, each target and ring has a queue of its own, behind its first cluster.
         let mut queues = BTreeSet::new();
-        let peers = self.open_lines().map(|(_, line)| line).filter(|line| {
-            queued(line)
-                && line.uid != before.uid
-                && (&line.policy, line.is_managed()) == (&before.policy, before.is_managed())
+        let peers = self.open_entries().map(|(_, entry)| entry).filter(|entry| {
+            queued(entry)
+                && entry.uid != before.uid
+                && (&entry.policy, entry.is_managed()) == (&before.policy, before.is_managed())
         });
-        let heads = peers.filter(|line| {
-            let change = line.is_managed().then_some((&line.ring, &line.key.namespace, &line.key.name));
-            queues.insert((&line.reason, change))
+        let heads = peers.filter(|entry| {
+            let change = entry.is_managed().then_some((&entry.ring, &entry.key.namespace, &entry.key.name));
+            queues.insert((&entry.reason, change))
         });
-        heads.map(|line| line.key.clone()).collect()
+        heads.map(|entry| entry.key.clone()).collect()
     }
 
     pub fn reserve(&mut self, name: &str, policy: &str) {
-        if let Some(line) = self.lines.get_mut(name) {
-            (line.reserved, line.policy) = (true, policy.to_owned());
+        if let Some(entry) = self.entries.get_mut(name) {
+            (entry.reserved, entry.policy) = (true, policy.to_owned());
         }
     }
 
-    /// For when the record has just been read or written, so that its line is known to be true.
+    /// For when the record has just been read or written, so that its entry is known to be true.
     pub fn release(&mut self, name: &str) {
-        if let Some(line) = self.lines.get_mut(name) {
-            line.reserved = false;
+        if let Some(entry) = self.entries.get_mut(name) {
+            entry.reserved = false;
         }
     }
 
     pub fn get(&self, name: &str) -> Option<&RecordEntry> {
-        self.lines.get(name)
+        self.entries.get(name)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.lines.keys()
+        self.entries.keys()
     }
 
     /// A forged record comes first, to be closed and out of the way.
     pub fn open_record(&self, key: &Key) -> Option<String> {
         let names =
             self.open.get(&key.cluster)?.range((key.clone(), String::new())..).take_while(|(open, _)| open == key);
-        let found = names.filter_map(|(_, name)| Some((name, self.lines.get(name)?.author)));
+        let found = names.filter_map(|(_, name)| Some((name, self.entries.get(name)?.author)));
         found.min_by_key(|(_, author)| *author != Author::Forger).map(|(name, _)| name.clone())
     }
 
     /// Whether this is the key's open record, with no change to it seen or on its way since this version.
     pub fn is_open_at(&self, key: &Key, name: &str, version: &str) -> bool {
-        let is_unchanged = |line: &RecordEntry| !line.reserved && version.parse() == Ok(line.version);
-        self.open_record(key).is_some_and(|open| open == name) && self.lines.get(name).is_some_and(is_unchanged)
+        let is_unchanged = |entry: &RecordEntry| !entry.reserved && version.parse() == Ok(entry.version);
+        self.open_record(key).is_some_and(|open| open == name) && self.entries.get(name).is_some_and(is_unchanged)
     }
 
     /// Whether a change of ours may stand on the key's target.
     pub fn may_be_in_force(&self, key: &Key) -> bool {
-        let line = self.open_record(key).and_then(|name| self.lines.get(&name));
-        line.is_some_and(|line| line.is_running() || (line.has_run && line.phase == Phase::Failed))
+        let entry = self.open_record(key).and_then(|name| self.entries.get(&name));
+        entry.is_some_and(|entry| entry.is_running() || (entry.has_run && entry.phase == Phase::Failed))
     }
 
     pub fn open_keys(&self) -> impl Iterator<Item = &Key> {
         self.open.values().flatten().map(|(key, _)| key)
     }
 
-    pub fn open_keys_in(&self, cluster: &str) -> impl Iterator<Item = &Key> + use<'_> {
+    pub fn open_keys_in(&self, cluster: &ClusterId) -> impl Iterator<Item = &Key> + use<'_> {
         self.open.get(cluster).into_iter().flatten().map(|(key, _)| key)
     }
 
     /// This install's, with their names.
-    pub fn own_lines(&self) -> impl Iterator<Item = (&String, &RecordEntry)> {
-        self.lines.iter().filter(|(_, line)| line.author == Author::ThisInstall)
+    pub fn own_entries(&self) -> impl Iterator<Item = (&String, &RecordEntry)> {
+        self.entries.iter().filter(|(_, entry)| entry.author == Author::ThisInstall)
     }
 
-    pub fn open_lines(&self) -> impl Iterator<Item = (&String, &RecordEntry)> {
-        self.own_lines().filter(|(_, line)| line.closed_at.is_none())
+    pub fn open_entries(&self) -> impl Iterator<Item = (&String, &RecordEntry)> {
+        self.own_entries().filter(|(_, entry)| entry.closed_at.is_none())
     }
 
     /// Whether a record must not open: it has one, or its symptom may come from a repair of ours that is under way.
     pub fn is_taken(&self, key: &Key, target_uid: &str) -> bool {
-        let is_same_object = |line: &RecordEntry| line.target_uid == target_uid && line.key.cluster == key.cluster;
-        self.open_lines().any(|(_, line)| is_same_object(line) && (line.key == *key || line.is_repairing()))
+        let is_same_object = |entry: &RecordEntry| entry.target_uid == target_uid && entry.key.cluster == key.cluster;
+        self.open_entries().any(|(_, entry)| is_same_object(entry) && (entry.key == *key || entry.is_repairing()))
     }
 
     /// A record that is repairing the same object, or an older one by which another install has the same problem.
     fn rival(&self, own_name: &str, own: &RecordEntry) -> Option<Rival> {
-        let came_first = |name: &str, line: &RecordEntry| {
-            line.author == Author::OtherInstall
-                && line.key == own.key
+        let came_first = |name: &str, entry: &RecordEntry| {
+            entry.author == Author::OtherInstall
+                && entry.key == own.key
                 && !own.has_open_attempt
-                && (line.created_at, name) < (own.created_at, own_name)
+                && (entry.created_at, name) < (own.created_at, own_name)
         };
-        let (name, line) = self.lines.iter().find(|(name, line)| {
-            let is_other = *name != own_name && line.author != Author::Forger && line.closed_at.is_none();
+        let (name, entry) = self.entries.iter().find(|(name, entry)| {
+            let is_other = *name != own_name && entry.author != Author::Forger && entry.closed_at.is_none();
             is_other
-                && (&line.target_uid, &line.key.cluster) == (&own.target_uid, &own.key.cluster)
-                && (line.is_repairing() || came_first(name, line))
+                && (&entry.target_uid, &entry.key.cluster) == (&own.target_uid, &own.key.cluster)
+                && (entry.is_repairing() || came_first(name, entry))
         })?;
         Some(Rival {
             record: name.clone(),
-            install: (line.author == Author::OtherInstall).then(|| line.install.clone()),
+            install: (entry.author == Author::OtherInstall).then(|| entry.install.clone()),
         })
     }
 
     /// The lowest number above every record whose name has this stem.
     pub fn next_sequence(&self, stem: &str) -> u64 {
-        let numbers = self.lines.keys().filter_map(|name| name.strip_prefix(stem)?.parse::<u32>().ok());
+        let numbers = self.entries.keys().filter_map(|name| name.strip_prefix(stem)?.parse::<u32>().ok());
         numbers.max().map_or(1, |highest| u64::from(highest) + 1)
     }
 
     pub fn failed_under(&self, policy: PolicyId) -> impl Iterator<Item = (&String, &RecordEntry)> {
         let is_under =
-            move |line: &RecordEntry| line.policy == policy.name && line.is_managed() == policy.is_multi_cluster;
-        self.open_lines().filter(move |(_, line)| line.has_failed() && is_under(line))
+            move |entry: &RecordEntry| entry.policy == policy.name && entry.is_managed() == policy.is_multi_cluster;
+        self.open_entries().filter(move |(_, entry)| entry.has_failed() && is_under(entry))
     }
 
     pub fn load(&self, own_name: &str, policy: &str, now: Timestamp) -> Load {
-        let Some(own) = self.lines.get(own_name) else { return Load::default() };
+        let Some(own) = self.entries.get(own_name) else { return Load::default() };
         let mut load = Load { rival: self.rival(own_name, own), ..Load::default() };
-        for (name, line) in self.own_lines().filter(|(_, line)| line.is_managed() == own.is_managed()) {
-            for (start, charged) in &line.starts {
+        for (name, entry) in self.own_entries().filter(|(_, entry)| entry.is_managed() == own.is_managed()) {
+            for (start, charged) in &entry.starts {
                 load.started_this_hour += u32::from(charged == policy && now.duration_since(*start) < HOUR);
-                load.attempts_on_target += u32::from(line.key == own.key && now.duration_since(*start) < BUDGET_MEMORY);
+                load.attempts_on_target +=
+                    u32::from(entry.key == own.key && now.duration_since(*start) < BUDGET_MEMORY);
             }
-            if name != own_name && line.policy == policy && line.closed_at.is_none() {
-                load.running += u32::from(line.is_running());
-                load.started_this_hour += u32::from(line.is_running() && !line.has_open_attempt);
-                load.failed += u32::from(line.has_failed());
+            if name != own_name && entry.policy == policy && entry.closed_at.is_none() {
+                load.running += u32::from(entry.is_running());
+                load.started_this_hour += u32::from(entry.is_running() && !entry.has_open_attempt);
+                load.failed += u32::from(entry.has_failed());
             }
         }
         load
@@ -238,18 +238,18 @@ impl RecordIndex {
 
     /// Closed records past the age or the count, as names and uids. One that a budget still counts is kept.
     pub fn prunable(&self, keep_for: SignedDuration, keep: usize, now: Timestamp) -> Vec<(String, String)> {
-        let ours = self.lines.iter().filter(|(_, line)| line.author != Author::OtherInstall);
-        let mut closed: Vec<_> = ours.filter_map(|(name, line)| Some((line.closed_at?, name, line))).collect();
+        let ours = self.entries.iter().filter(|(_, entry)| entry.author != Author::OtherInstall);
+        let mut closed: Vec<_> = ours.filter_map(|(name, entry)| Some((entry.closed_at?, name, entry))).collect();
         closed.sort_by_key(|(closed_at, ..)| std::cmp::Reverse(*closed_at));
         let surplus = closed
             .into_iter()
             .enumerate()
             .filter(|(rank, (at, ..))| *rank >= keep || now.duration_since(*at) > keep_for);
         let uncounted =
-            |line: &RecordEntry| line.starts.iter().all(|(start, _)| now.duration_since(*start) >= BUDGET_MEMORY);
+            |entry: &RecordEntry| entry.starts.iter().all(|(start, _)| now.duration_since(*start) >= BUDGET_MEMORY);
         surplus
-            .filter(|(_, (.., line))| uncounted(line))
-            .map(|(_, (_, name, line))| (name.clone(), line.uid.clone()))
+            .filter(|(_, (.., entry))| uncounted(entry))
+            .map(|(_, (_, name, entry))| (name.clone(), entry.uid.clone()))
             .collect()
     }
 }
@@ -257,7 +257,12 @@ impl RecordIndex {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{record, time};
+    use crate::{
+        engine::gate::Load,
+        runbooks::Registry,
+        testing::{record, time},
+    };
+    use jiff::SignedDuration;
 
     fn index(records: &[(&str, &str)]) -> RecordIndex {
         let mut index = RecordIndex::new("unsnag");

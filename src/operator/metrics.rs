@@ -13,7 +13,7 @@ use prometheus_client::{
 use strum::VariantArray;
 use tokio::net::TcpListener;
 
-use super::record_entry::RecordEntry;
+use super::records::RecordEntry;
 use crate::{
     api::{ClusterState, Phase, PolicyStatus},
     cluster::Writer,
@@ -24,7 +24,7 @@ const RECORDS_NAMED: usize = 500;
 type Labels<const N: usize> = [(&'static str, String); N];
 
 #[derive(Default)]
-pub struct Status {
+pub struct Metrics {
     pub ready: AtomicBool,
     pub leader: Gauge,
     pub repairs: Family<Labels<3>, Counter>,
@@ -37,7 +37,7 @@ pub struct Status {
     registry: Registry,
 }
 
-impl Status {
+impl Metrics {
     pub fn new(writer: &Writer) -> Self {
         let mut status = Self { registry: Registry::with_prefix("unsnag"), ..Self::default() };
         // An alert sees no increase in a series that begins at 1.
@@ -59,27 +59,27 @@ impl Status {
 
     pub fn show_records<'a>(&self, open: impl Iterator<Item = (&'a String, &'a RecordEntry)>) {
         let mut open: Vec<_> = open.collect();
-        open.sort_by_key(|(_, line)| line.phase != Phase::Failed);
+        open.sort_by_key(|(_, entry)| entry.phase != Phase::Failed);
         self.record_info.clear();
-        for (name, line) in open.iter().take(RECORDS_NAMED) {
+        for (name, entry) in open.iter().take(RECORDS_NAMED) {
             let labels = [
                 ("record", name.to_string()),
-                ("cluster", line.key.cluster.clone()),
-                ("target", line.key.object()),
-                ("problem", line.key.problem.to_string()),
-                ("phase", line.phase.to_string()),
-                ("reason", line.reason.clone()),
-                ("cause", line.cause.clone()),
+                ("cluster", entry.key.cluster.to_string()),
+                ("target", entry.key.object()),
+                ("problem", entry.key.problem.to_string()),
+                ("phase", entry.phase.to_string()),
+                ("reason", entry.reason.clone()),
+                ("cause", entry.cause.clone()),
             ];
             // The encoder escapes nothing.
             let is_odd = |c: char| !(c.is_ascii_alphanumeric() || " -._/:".contains(c));
             self.record_info.get_or_create(&labels.map(|(label, value)| (label, value.replace(is_odd, "_")))).set(1);
         }
         self.records.clear();
-        for (_, line) in open {
-            let reason = line.hold.map(|reason| reason.to_string()).unwrap_or_default();
+        for (_, entry) in open {
+            let reason = entry.hold.map(|reason| reason.to_string()).unwrap_or_default();
             let labels =
-                [("problem", line.key.problem.to_string()), ("phase", line.phase.to_string()), ("reason", reason)];
+                [("problem", entry.key.problem.to_string()), ("phase", entry.phase.to_string()), ("reason", reason)];
             self.records.get_or_create(&labels).inc();
         }
     }
@@ -103,15 +103,15 @@ impl Status {
     }
 }
 
-pub async fn serve(listener: TcpListener, status: Arc<Status>) -> std::io::Result<()> {
-    let ready = async |State(status): State<Arc<Status>>| {
+pub async fn serve(listener: TcpListener, status: Arc<Metrics>) -> std::io::Result<()> {
+    let ready = async |State(status): State<Arc<Metrics>>| {
         if status.ready.load(Ordering::Relaxed) {
             (StatusCode::OK, "ok\n")
         } else {
             (StatusCode::SERVICE_UNAVAILABLE, "waiting for the first lists\n")
         }
     };
-    let metrics = async |State(status): State<Arc<Status>>| {
+    let metrics = async |State(status): State<Arc<Metrics>>| {
         let mut text = String::new();
         let encoded = prometheus_client::encoding::text::encode(&mut text, &status.registry);
         let format = [("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")];

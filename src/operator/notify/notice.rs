@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::record_entry::RecordEntry;
 use crate::{
     api::{HoldReason, Phase, Problem, RecordStatus},
     engine::State,
+    operator::records::RecordEntry,
     text::{clip, count, one_line, quote},
 };
 
@@ -55,10 +55,9 @@ pub struct Notice {
 
 impl Notice {
     pub fn new(event: Event, record: &str, line: &RecordEntry) -> Self {
-        let place = if line.is_managed() { format!(" in {}", line.key.cluster) } else { String::new() };
         Self {
             name: record.to_owned(),
-            target: one_line(&(line.key.object() + &place)),
+            target: one_line(&(line.key.object() + &line.key.cluster.suffix())),
             problem: line.key.problem,
             phase: line.phase,
             cause: line.cause.clone(),
@@ -125,7 +124,7 @@ fn code(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{runbooks::Registry, testing::record};
+    use crate::{operator::records::RecordEntry, runbooks::Registry, testing::record};
 
     fn notice(event: Event, name: &str, cause: &str, message: &str) -> Notice {
         let record =

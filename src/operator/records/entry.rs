@@ -1,15 +1,14 @@
 //! The little that the operator keeps in memory of one record.
 
-use jiff::Timestamp;
-use kube::ResourceExt;
-
 use crate::{
-    api::{HoldReason, INSTALL_LABEL, Outcome, Phase, Problem, Remediation},
+    api::{ClusterId, HoldReason, INSTALL_LABEL, Outcome, Phase, Problem, Remediation},
     cluster::Kind,
     engine::{Key, Reason, RunbookId, State, gate::image_names},
     runbooks::Registry,
     text::digest,
 };
+use jiff::Timestamp;
+use kube::ResourceExt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RecordEntry {
@@ -50,10 +49,10 @@ pub enum Author {
 }
 
 /// A release that knows no managed clusters takes their records for another install's, and leaves them alone.
-pub fn install_label(install: &str, cluster: &str) -> String {
+pub fn install_label(install: &str, cluster: &ClusterId) -> String {
     const LONGEST_LABEL: usize = 63;
     match format!("{install}.clusters") {
-        _ if cluster.is_empty() => install.to_owned(),
+        _ if cluster.is_local() => install.to_owned(),
         label if label.len() <= LONGEST_LABEL => label,
         _ => format!("{}.clusters", digest(&[install])),
     }
@@ -105,7 +104,7 @@ impl RecordEntry {
     }
 
     pub fn is_managed(&self) -> bool {
-        !self.key.cluster.is_empty()
+        self.key.cluster.is_managed()
     }
 
     pub fn is_running(&self) -> bool {

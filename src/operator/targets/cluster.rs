@@ -1,20 +1,19 @@
 //! What the operator keeps for one cluster with targets: the local one, or a managed one.
 
+use super::{index::Targets, suspects::Suspects};
+use crate::{
+    api::ClusterId,
+    cluster::{ApiServer, Kind, LiveCluster, Unreachable},
+    engine::{WatchSource, gate::Policies},
+    operator::{access::Access, records::RecordClient, wakeups::Wakeups},
+};
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Instant};
-
 use tokio::sync::watch;
 use tracing::warn;
 
-use super::{access::Access, suspects::Suspects, targets::Targets};
-use crate::{
-    cluster::{ApiServer, Kind, LiveCluster, Unreachable},
-    engine::{WatchSource, gate::Policies},
-};
-
 #[derive(Default)]
 pub struct TargetCluster {
-    /// Empty for the local one.
-    pub name: String,
+    pub id: ClusterId,
     /// The policies that reach it.
     pub policies: watch::Sender<Rc<Policies>>,
     pub suspects: RefCell<Suspects>,
@@ -44,7 +43,9 @@ pub enum Link {
 pub enum WatchState {
     Listing,
     Current,
-    Failing { why: String, is_optional: bool },
+    /// It has no answer, for this reason.
+    Failing(String),
+    Refused(String),
 }
 
 impl TargetCluster {
@@ -53,7 +54,7 @@ impl TargetCluster {
     }
 
     pub fn is_managed(&self) -> bool {
-        !self.name.is_empty()
+        self.id.is_managed()
     }
 
     pub fn live(&self) -> Option<Rc<LiveCluster>> {
@@ -70,7 +71,7 @@ impl TargetCluster {
     /// Ends its watches, and has it connected again after a pause.
     pub fn lose(&self, why: &str) {
         if !matches!(self.link.send_replace(Link::Down(why.to_owned())), Link::Down(_)) {
-            warn!(cluster = self.name, why, "cannot reach the cluster");
+            warn!(cluster = %self.id, why, "cannot reach the cluster");
         }
     }
 
@@ -91,23 +92,32 @@ impl TargetCluster {
         states.find_map(|state| match state {
             WatchState::Current => None,
             WatchState::Listing => Some(NOT_YET.to_owned()),
-            WatchState::Failing { why, is_optional } => (kind.is_some() || !is_optional).then(|| why.clone()),
+            WatchState::Failing(why) | WatchState::Refused(why) => Some(why.clone()),
         })
+    }
+
+    /// Whether each watch has brought its first list, or been refused.
+    pub fn has_answered(&self) -> bool {
+        self.watches.borrow().values().all(|state| matches!(state, WatchState::Current | WatchState::Refused(_)))
     }
 
     pub fn is_listing(&self) -> bool {
         self.watches.borrow().values().any(|state| *state == WatchState::Listing)
     }
 
-    /// Returns whether the new ones govern differently.
-    pub fn set_policies(&self, policies: Policies) -> bool {
+    pub fn wake_all(&self, records: &RecordClient, wakeups: &Wakeups) {
+        let (suspects, index) = (self.suspects.borrow(), records.index());
+        suspects.keys().chain(index.open_keys_in(&self.id)).for_each(|key| wakeups.wake(key.clone()));
+    }
+
+    pub fn govern_by(&self, policies: Policies, records: &RecordClient, wakeups: &Wakeups) {
         let matters = self.policies.send_if_modified(|known| {
             let before = std::mem::replace(known, Rc::new(policies));
             !before.governs_like(known)
         });
         if matters {
             self.targets.borrow_mut().count_again();
+            self.wake_all(records, wakeups);
         }
-        matters
     }
 }

@@ -6,20 +6,9 @@ use std::{
     time::Duration,
 };
 
-use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
-use serde_json::json;
-use tokio::time::Instant;
-
 use super::{
-    access::{Lack, LackReason, needs},
-    kinds::{MULTI_CLUSTER_POLICIES, POLICIES, RUNBOOKS},
-    notice::{Event, Notice},
-    policy_status::{self, Standing},
-    record_index::PolicyId,
-    state::Operator,
-    target_cluster::TargetCluster,
-    targets::PolicyCounts,
+    conditions::{self, Standing},
+    runbook,
 };
 use crate::{
     api::{Clock, Mode, PolicyStatus, RemediationPolicy},
@@ -28,7 +17,19 @@ use crate::{
         after,
         gate::{Policies, unknown_zone},
     },
+    operator::{
+        MULTI_CLUSTER_POLICIES, POLICIES, RUNBOOKS,
+        access::{Lack, LackReason, missing_runbook, needs},
+        notify::{Event, Notice},
+        parts::Operator,
+        records::PolicyId,
+        targets::{PolicyCounts, TargetCluster},
+    },
 };
+use jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use serde_json::json;
+use tokio::time::Instant;
 
 /// Counts change all the time, and are written no more often than this. A condition is written at once.
 const COUNTS_GAP: Duration = Duration::from_secs(2);
@@ -61,10 +62,10 @@ struct Survey {
 
 impl Survey {
     fn of(operator: &Operator, clusters: &[Rc<TargetCluster>], now: Timestamp) -> Self {
-        let (mut survey, records) = (Self::default(), operator.records.borrow());
+        let (mut survey, records) = (Self::default(), operator.records.index());
         for cluster in clusters {
             let (policies, mut targets) = (cluster.policies.borrow(), cluster.targets.borrow_mut());
-            for (policy, share) in targets.shares(&policies, &operator.runbooks.borrow()).iter() {
+            for (policy, share) in targets.shares(&policies, &operator.runbooks.registry()).iter() {
                 let total = survey.shares.entry(policy.clone()).or_default();
                 total.governed += share.governed;
                 share
@@ -81,9 +82,9 @@ impl Survey {
                 if now < after(since, CLOCK_SHOWN_AFTER) {
                     survey.has_young_clock |= since <= now;
                 } else if now < due {
-                    let place = if cluster.is_managed() { format!(" in {}", cluster.name) } else { String::new() };
                     let due = Timestamp::from_second(due.as_second()).unwrap_or(due);
-                    let clock = Clock { due, target: key.object() + &place, problem: key.id().to_string() };
+                    let clock =
+                        Clock { due, target: key.object() + &cluster.id.suffix(), problem: key.id().to_string() };
                     survey.clocks.entry(policy.policy.name_any()).or_default().push(clock);
                 }
             }
@@ -101,17 +102,17 @@ impl Reporter {
     pub async fn report(&mut self, operator: &Operator) -> Result<Option<Duration>, ApiError> {
         let now = Timestamp::now();
         let local = Survey::of(operator, std::slice::from_ref(&operator.local), now);
-        let managed = Survey::of(operator, &operator.managed_clusters(), now);
+        let managed = Survey::of(operator, &operator.hub.clusters(), now);
         let mut reports = self.on_policies(operator, &POLICIES, &operator.local.policies.borrow(), &local, now);
         if operator.hub.is_listed() {
-            let policies = operator.hub.policies.borrow().all();
+            let policies = operator.hub.policies();
             reports.extend(self.on_policies(operator, &MULTI_CLUSTER_POLICIES, &policies, &managed, now));
         }
-        operator.status.show_policies(reports.iter().map(|report| &report.status));
-        operator.status.show_clusters(operator.cluster_notes().into_values().map(|note| note.state));
-        for declared in operator.declared.borrow().values() {
+        operator.metrics.show_policies(reports.iter().map(|report| &report.status));
+        operator.metrics.show_clusters(operator.hub.cluster_notes().into_values().map(|note| note.state));
+        for declared in operator.runbooks.declared().values() {
             let earlier = self.earlier(&declared.meta.uid, declared.status.as_ref());
-            let status = operator.runbook_status(declared, earlier.as_ref(), now);
+            let status = runbook::of(&operator.local, &operator.hub.policies(), declared, earlier.as_ref(), now);
             reports.push(Report::new(&RUNBOOKS, &declared.meta, earlier, status));
         }
 
@@ -143,26 +144,26 @@ impl Reporter {
         now: Timestamp,
     ) -> Vec<Report> {
         let is_multi_cluster = *kind == MULTI_CLUSTER_POLICIES;
-        let notes = if is_multi_cluster { operator.cluster_notes() } else { BTreeMap::new() };
+        let notes = if is_multi_cluster { operator.hub.cluster_notes() } else { BTreeMap::new() };
         let readable = all.readable.iter().map(|policy| {
             let (name, uid) = (policy.name_any(), policy.uid().unwrap_or_default());
             let earlier = self.earlier(&uid, policy.status.as_ref());
             let is_counted = is_multi_cluster || !operator.local.is_listing();
             let standing = Standing {
                 lack: lack(operator, policy, all, is_multi_cluster),
-                failed: operator.records.borrow().failed_under(PolicyId { name: &name, is_multi_cluster }).count(),
+                failed: operator.records.index().failed_under(PolicyId { name: &name, is_multi_cluster }).count(),
                 share: is_counted.then(|| survey.shares.get(&name).cloned().unwrap_or_default()),
             };
-            let mut status = policy_status::of(policy, earlier.as_ref(), standing, now);
+            let mut status = conditions::of(policy, earlier.as_ref(), standing, now);
             status.clocks = survey.clocks.get(&name).cloned().unwrap_or_default();
             if is_multi_cluster {
-                status.rings = operator.ring_statuses(&name, &notes);
+                status.rings = operator.hub.ring_statuses(&name, &notes);
             }
             Report { kind, name, uid, version: policy.resource_version().unwrap_or_default(), earlier, status }
         });
         let unreadable = all.unreadable.iter().map(|policy| {
             let earlier = self.earlier(&policy.metadata.uid, None);
-            let status = policy_status::of_unreadable(policy, earlier.as_ref(), now);
+            let status = conditions::of_unreadable(policy, earlier.as_ref(), now);
             Report::new(kind, &policy.metadata, earlier, status)
         });
         readable.chain(unreadable).collect()
@@ -183,10 +184,10 @@ impl Reporter {
             Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => return Ok(()),
             reply => reply?,
         };
-        if policy_status::is_halted(&status) && !earlier.as_ref().is_some_and(policy_status::is_halted) {
+        if conditions::is_halted(&status) && !earlier.as_ref().is_some_and(conditions::is_halted) {
             let policy = PolicyId { name: &name, is_multi_cluster: *kind == MULTI_CLUSTER_POLICIES };
-            for (record, line) in operator.records.borrow().failed_under(policy) {
-                operator.notifier.tell(Notice::new(Event::Halted, record, line));
+            for (record, entry) in operator.records.index().failed_under(policy) {
+                operator.notifier.tell(Notice::new(Event::Halted, record, entry));
             }
         }
         self.reported.insert(uid, (status, Instant::now()));
@@ -214,7 +215,7 @@ fn lack(operator: &Operator, policy: &RemediationPolicy, all: &Policies, is_mult
     needs.sort_by_key(|(_, action)| action.is_none());
     let of_needs = needs.into_iter().filter_map(|need| {
         if is_multi_cluster {
-            operator.missing_runbook(&need.0)
+            missing_runbook(&operator.runbooks, &need.0)
         } else {
             operator.local.access.borrow().lack(&need).cloned()
         }

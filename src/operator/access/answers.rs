@@ -1,7 +1,7 @@
-//! Whether this install has the CRDs and the rights that its policies need.
+//! What a cluster has answered about each need.
 
 use crate::{
-    api::{Action, Mode, Problem, RemediationPolicy},
+    api::{Action, Mode, RemediationPolicy},
     engine::{RunbookId, gate::rules},
 };
 
@@ -32,7 +32,7 @@ pub enum LackReason {
 pub struct Access {
     answers: Vec<(Need, Option<Lack>)>,
     /// A request was refused since the last review.
-    pub doubted: bool,
+    pub was_refused: bool,
     /// For a managed cluster, when the oldest answer was asked for.
     pub since: Option<std::time::Instant>,
 }
@@ -70,23 +70,4 @@ pub fn needs(policy: &RemediationPolicy) -> Vec<Need> {
         [None].into_iter().chain(actions).map(move |action| (id.clone(), action))
     });
     of_rules.collect()
-}
-
-/// What to tell a person whose install lacks a right.
-pub fn remedy((id, action): &Need) -> String {
-    let level = if action.is_some() { "Repair" } else { "Observe" };
-    let area = match id.problem {
-        Problem::Custom => {
-            return format!(
-                "set the chart value runbooks.{}.access={level}, or grant it to the credentials in use",
-                id.name
-            );
-        }
-        Problem::OnDeleteRolloutStalled | Problem::StatefulSetRolloutStalled | Problem::RolloutBlocked => "workloads",
-        Problem::KubeconfigMissing | Problem::KubeconfigInvalid => "greenhouse",
-        Problem::AddonReconcileFailed => "bootstrap",
-        Problem::PlacementStuck => "placements",
-        Problem::ControlPlaneInitTimedOut => "controlPlanes",
-    };
-    format!("set the chart value access.{area}={level}, or grant it to the credentials in use")
 }

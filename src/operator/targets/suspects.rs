@@ -1,6 +1,6 @@
 //! The targets that look unwell, and since when.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -13,8 +13,6 @@ struct Sign {
     watch: WatchSource,
     progress: String,
     since: Timestamp,
-    /// False from the start of a relist until the object is seen in it.
-    confirmed: bool,
 }
 
 /// Trouble that comes and goes. During a lull its target is no suspect, and nothing is read.
@@ -28,8 +26,6 @@ struct Episode {
 pub struct Suspects {
     episodes: BTreeMap<Key, Episode>,
     signs: BTreeMap<Key, Vec<Sign>>,
-    /// Targets that may carry something of ours, whatever the policies say.
-    leftovers: BTreeSet<Key>,
 }
 
 impl Episode {
@@ -47,7 +43,7 @@ impl Suspects {
                 Onset::At(onset) => onset.max(now),
                 Onset::Hidden => return None,
             };
-            Some(Sign { watch: watch.clone(), progress: suspicion.progress.clone(), since, confirmed: true })
+            Some(Sign { watch: watch.clone(), progress: suspicion.progress.clone(), since })
         });
         self.note_episode(key, suspicion.filter(|_| sign.is_some()), now);
         let Some((key, mut signs)) =
@@ -106,50 +102,32 @@ impl Suspects {
         self.signs.get_mut(key).into_iter().flatten().for_each(|sign| sign.since = sign.since.max(now));
     }
 
-    pub fn begin_relist(&mut self, watch: &WatchSource, namespace: &str) {
-        let signs = self.signs.iter_mut().filter(|(key, _)| namespace.is_empty() || key.namespace == namespace);
-        signs.flat_map(|(_, signs)| signs).filter(|sign| sign.watch == *watch).for_each(|sign| sign.confirmed = false);
+    pub fn seen_by<'a>(&'a self, watch: &'a WatchSource) -> impl Iterator<Item = &'a Key> {
+        self.signs.iter().filter(move |(_, signs)| signs.iter().any(|sign| sign.watch == *watch)).map(|(key, _)| key)
     }
 
-    /// Forgets what the relist did not show.
-    pub fn end_relist(&mut self, watch: &WatchSource, namespace: &str) {
+    /// An empty namespace stands for all.
+    pub fn forget(&mut self, watch: &WatchSource, namespace: &str) {
         self.signs.retain(|key, signs| {
-            let relisted = namespace.is_empty() || key.namespace == namespace;
-            signs.retain(|sign| sign.confirmed || sign.watch != *watch || !relisted);
+            signs.retain(|sign| sign.watch != *watch || !(namespace.is_empty() || key.namespace == namespace));
             !signs.is_empty()
         });
     }
 
-    pub fn forget(&mut self, watch: &WatchSource, namespace: &str) {
-        self.begin_relist(watch, namespace);
-        self.end_relist(watch, namespace);
-    }
-
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         self.signs.keys()
-    }
-
-    pub fn set_leftovers(&mut self, key: &Key, may_have_some: bool) {
-        if may_have_some {
-            self.leftovers.insert(key.clone());
-        } else {
-            self.leftovers.remove(key);
-        }
-    }
-
-    pub fn may_have_leftovers(&self, key: &Key) -> bool {
-        self.leftovers.contains(key)
-    }
-
-    pub fn has_any_leftovers(&self) -> bool {
-        !self.leftovers.is_empty()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::Problem, runbooks::Registry, testing::time};
+    use crate::{
+        api::Problem,
+        engine::{Key, Suspicion},
+        runbooks::Registry,
+        testing::time,
+    };
 
     #[test]
     fn an_episode_outlasts_the_moments_in_which_its_target_looks_well() {
@@ -175,7 +153,7 @@ mod tests {
     }
 
     #[test]
-    fn the_clock_restarts_on_progress_alone_and_survives_a_relist() {
+    fn the_clock_restarts_on_progress_alone() {
         let problem = Problem::OnDeleteRolloutStalled;
         let watch = &Registry::built_in().watches_of(problem).next().unwrap().source.clone();
         let key = Key::new(problem, watch.kind.clone(), "ns", "agent");
@@ -184,15 +162,14 @@ mod tests {
         for (old_pods, at, since) in
             [(3, "10:00:00", "10:00:00"), (3, "10:05:00", "10:00:00"), (2, "10:06:00", "10:06:00")]
         {
-            suspects.begin_relist(watch, "");
             suspects.see(&key, watch, Some(&Suspicion::new(problem, old_pods)), time(at));
-            suspects.end_relist(watch, "");
+
             assert_eq!(suspects.since(&key), Some(time(since)));
         }
-        suspects.begin_relist(watch, "ns");
-        suspects.end_relist(watch, "other");
+
+        suspects.forget(watch, "other");
         assert!(suspects.since(&key).is_some());
-        suspects.end_relist(watch, "ns");
+        suspects.forget(watch, "ns");
         assert_eq!(suspects.since(&key), None);
     }
 }

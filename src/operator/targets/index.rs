@@ -1,28 +1,25 @@
-//! A line for every watched target of one cluster: enough to count what each policy governs, and to open a ring.
+//! An entry for every watched target of one cluster: enough to count what each policy governs, and to open a ring.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
 };
 
-use jiff::Timestamp;
-use kube::ResourceExt;
-
-use super::target_health::{Seen, TargetHealth};
+use super::health::{Seen, TargetHealth};
 use crate::{
-    cluster::{Labels, decode},
+    cluster::{Labels, ObjectName, decode},
     engine::{
         Key, RunbookId, WatchSource,
         gate::{Candidate, Policies, candidates},
     },
     runbooks::Registry,
 };
+use jiff::Timestamp;
+use kube::ResourceExt;
 
 struct TargetEntry {
     /// As JSON, which takes a fraction of a map's memory.
     labels: Box<str>,
-    /// False from the start of a relist until the object is seen in it.
-    is_confirmed: bool,
     /// Only in a managed cluster.
     health: Option<Box<TargetHealth>>,
 }
@@ -38,7 +35,7 @@ pub struct PolicyCounts {
 #[derive(Default)]
 pub struct Targets {
     /// By `namespace/name`.
-    lines: BTreeMap<WatchSource, BTreeMap<Box<str>, TargetEntry>>,
+    entries: BTreeMap<WatchSource, BTreeMap<Box<str>, TargetEntry>>,
     /// By policy name. `None` once it may be out of date.
     shares: Option<Rc<BTreeMap<String, PolicyCounts>>>,
 }
@@ -70,41 +67,32 @@ impl Targets {
         seen: Option<Seen>,
         now: Timestamp,
     ) -> bool {
-        let lines = self.lines.entry(source.clone()).or_default();
-        let earlier = lines.remove(&path(namespace, name));
+        let entries = self.entries.entry(source.clone()).or_default();
+        let earlier = entries.remove(&path(namespace, name));
         let health =
             seen.map(|seen| TargetHealth::next(earlier.as_ref().and_then(|it| it.health.as_deref()), seen, now));
-        lines.insert(
-            path(namespace, name),
-            TargetEntry { labels: labels.into(), is_confirmed: true, health: health.map(Box::new) },
-        );
+        entries.insert(path(namespace, name), TargetEntry { labels: labels.into(), health: health.map(Box::new) });
         let is_new = earlier.is_none_or(|earlier| &*earlier.labels != labels);
         self.shares.take_if(|_| is_new);
         is_new
     }
 
     pub fn remove(&mut self, source: &WatchSource, namespace: &str, name: &str) {
-        self.lines.get_mut(source).map(|lines| lines.remove(&path(namespace, name)));
+        self.entries.get_mut(source).map(|entries| entries.remove(&path(namespace, name)));
         self.count_again();
     }
 
-    pub fn begin_relist(&mut self, source: &WatchSource, namespace: &str) {
-        let lines = self.lines.get_mut(source).into_iter().flatten();
-        lines.filter(|(path, _)| is_within(path, namespace)).for_each(|(_, line)| line.is_confirmed = false);
-    }
-
-    /// Forgets what the relist did not show.
-    pub fn end_relist(&mut self, source: &WatchSource, namespace: &str) {
-        if let Some(lines) = self.lines.get_mut(source) {
-            lines.retain(|path, line| line.is_confirmed || !is_within(path, namespace));
-        }
-        self.lines.retain(|_, lines| !lines.is_empty());
-        self.count_again();
+    pub fn names(&self, source: &WatchSource) -> impl Iterator<Item = ObjectName> {
+        self.entries.get(source).into_iter().flat_map(BTreeMap::keys).map(|path| ObjectName::of_path(path))
     }
 
     pub fn forget(&mut self, source: &WatchSource, namespace: &str) {
-        self.begin_relist(source, namespace);
-        self.end_relist(source, namespace);
+        self.entries
+            .get_mut(source)
+            .into_iter()
+            .for_each(|entries| entries.retain(|path, _| !is_within(path, namespace)));
+        self.entries.retain(|_, entries| !entries.is_empty());
+        self.count_again();
     }
 
     pub fn count_again(&mut self) {
@@ -113,13 +101,13 @@ impl Targets {
 
     fn lines_of(&self, key: &Key) -> impl Iterator<Item = &TargetEntry> {
         let path = path(&key.namespace, &key.name);
-        let of_kind = self.lines.iter().filter(|(source, _)| source.kind.is_same_as(&key.kind));
-        of_kind.filter_map(move |(_, lines)| lines.get(&path))
+        let of_kind = self.entries.iter().filter(|(source, _)| source.kind.is_same_as(&key.kind));
+        of_kind.filter_map(move |(_, entries)| entries.get(&path))
     }
 
     /// One from each watch that sees the key's object, whichever cluster the key names.
     pub fn health_of(&self, key: &Key) -> impl Iterator<Item = &TargetHealth> {
-        self.lines_of(key).filter_map(|line| line.health.as_deref())
+        self.lines_of(key).filter_map(|entry| entry.health.as_deref())
     }
 
     pub fn likely_policy<'a>(&self, key: &Key, policies: &'a Policies) -> Option<Candidate<'a>> {
@@ -130,14 +118,14 @@ impl Targets {
     pub fn shares(&mut self, policies: &Policies, runbooks: &Registry) -> Rc<BTreeMap<String, PolicyCounts>> {
         let count = || {
             let mut shares = BTreeMap::<String, PolicyCounts>::new();
-            for (source, lines) in &self.lines {
+            for (source, entries) in &self.entries {
                 let ids = runbooks.seen_by(source);
-                for (path, line) in lines {
+                for (path, entry) in entries {
                     let (namespace, name) = path.split_once('/').unwrap_or_default();
                     let mut standings = BTreeSet::new();
                     for id in &ids {
                         let mut stronger = None;
-                        for candidate in line.candidates(policies, id.clone(), namespace, name) {
+                        for candidate in entry.candidates(policies, id.clone(), namespace, name) {
                             standings.insert((candidate.policy.name_any(), stronger.clone()));
                             stronger = stronger
                                 .or((!candidate.asks_for_namespace_labels()).then(|| candidate.policy.name_any()));

@@ -1,0 +1,139 @@
+//! What the hub knows of its clusters and its policies.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+};
+
+use crate::{
+    api::{ClusterId, Target},
+    cluster::{ApiError, LiveCluster},
+    engine::gate::Policies,
+    inventory::{Feed, Inventory, ManagedCluster},
+    operator::{
+        access::{Lack, LackReason},
+        policies::{PolicyKind, PolicySet},
+        records::RecordClient,
+        runbooks::Runbooks,
+        settings::Settings,
+        targets::TargetCluster,
+        wakeups::Wakeups,
+    },
+};
+use tokio::{
+    sync::{Mutex, Notify},
+    task::JoinSet,
+};
+
+pub struct Member {
+    pub cluster: Rc<TargetCluster>,
+    pub entry: ManagedCluster,
+    /// No source has it any more. It stays, with its last credential, for as long as that can undo a repair.
+    pub is_gone: bool,
+    /// Its one task ends when this is dropped.
+    pub link: JoinSet<()>,
+}
+
+pub struct Hub {
+    pub(super) settings: Rc<Settings>,
+    pub(super) records: Rc<RecordClient>,
+    pub(super) wakeups: Wakeups,
+    /// Managed clusters share its writer and its pool.
+    pub(super) local: LiveCluster,
+    /// The hub's own, by which it is never taken for a managed cluster.
+    pub(super) uid: String,
+    pub(super) policies: RefCell<PolicySet>,
+    /// The clusters that a ring selects, or that have an open record.
+    pub(super) members: RefCell<BTreeMap<ClusterId, Member>>,
+    pub(super) inventory: RefCell<Inventory>,
+    /// By feed and namespace. A feed is absent until it has answered.
+    pub(super) feeds: RefCell<BTreeMap<(Feed, String), Result<(), ApiError>>>,
+    /// Whether the members have been worked out from whole lists. Rings would be wrong on part of one.
+    pub(super) is_listed: Cell<bool>,
+    pub(super) is_stale: Cell<bool>,
+    pub(super) changed: Notify,
+    /// Repairs that begin together take turns to confirm earlier rings, and so share the answers.
+    pub(super) confirming: Mutex<()>,
+}
+
+impl Hub {
+    pub fn new(
+        uid: String,
+        settings: Rc<Settings>,
+        records: Rc<RecordClient>,
+        wakeups: Wakeups,
+        local: LiveCluster,
+    ) -> Self {
+        let (members, inventory, feeds, is_listed, is_stale, changed, confirming) = Default::default();
+        let policies = RefCell::new(PolicySet::new(PolicyKind::MultiCluster));
+        Self {
+            settings,
+            records,
+            wakeups,
+            local,
+            uid,
+            policies,
+            members,
+            inventory,
+            feeds,
+            is_listed,
+            is_stale,
+            changed,
+            confirming,
+        }
+    }
+
+    /// Whatever clusters they select.
+    pub fn policies(&self) -> Policies {
+        self.policies.borrow().all()
+    }
+
+    pub fn cluster(&self, id: &ClusterId) -> Option<Rc<TargetCluster>> {
+        Some(self.members.borrow().get(id)?.cluster.clone())
+    }
+
+    pub fn clusters(&self) -> Vec<Rc<TargetCluster>> {
+        self.members.borrow().values().map(|member| member.cluster.clone()).collect()
+    }
+
+    /// The object on the hub that stands for a cluster.
+    pub fn object_of(&self, id: &ClusterId) -> Option<Target> {
+        Some(self.members.borrow().get(id)?.entry.object.clone())
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.is_listed.get()
+    }
+
+    pub fn has_lost(&self, cluster: &ClusterId) -> bool {
+        self.is_listed() && self.why_incomplete().is_none() && !self.members.borrow().contains_key(cluster)
+    }
+
+    /// Why a source cannot be read.
+    pub fn lack(&self) -> Option<Lack> {
+        let missing_crd = || {
+            let error = self.feeds.borrow().values().find_map(|state| state.clone().err())?;
+            Some(Lack {
+                reason: LackReason::MissingCrd,
+                message: format!("{error}; take its source out of clusters.sources"),
+            })
+        };
+        self.why_incomplete()
+            .map(|message| Lack { reason: LackReason::MissingPermission, message })
+            .or_else(missing_crd)
+    }
+
+    /// Set while there may be clusters, or pauses of them, that we cannot see.
+    pub(super) fn why_incomplete(&self) -> Option<String> {
+        self.feeds.borrow().values().find_map(|state| match state {
+            Ok(()) | Err(ApiError::NotServed(_)) => None,
+            Err(error) => Some(format!("no repair runs while the hub's clusters cannot be listed: {error}")),
+        })
+    }
+
+    pub(super) fn mark_stale(&self) {
+        self.is_stale.set(true);
+        self.changed.notify_one();
+    }
+}

@@ -1,0 +1,78 @@
+//! The parts of an operator, for the queue and for housekeeping, which use them all. No part sees this.
+
+use std::{rc::Rc, sync::Arc};
+
+use super::{
+    hub::Hub,
+    metrics::Metrics,
+    notify::Notifier,
+    records::RecordClient,
+    runbooks::Runbooks,
+    settings::Settings,
+    targets::{Neighbours, TargetCluster},
+    wakeups::Wakeups,
+};
+use crate::{
+    api::ClusterId,
+    cluster::{LiveCluster, Pool, Writer},
+    engine::Identity,
+    text::digest,
+};
+
+pub struct Operator {
+    pub settings: Rc<Settings>,
+    /// The install's name and a fingerprint of its home, since installs in two clusters may meet on one object.
+    pub identity: Identity,
+    pub runbooks: Rc<Runbooks>,
+    pub records: Rc<RecordClient>,
+    pub writer: Writer,
+    pub pool: Rc<Pool>,
+    /// The cluster that RemediationPolicies govern.
+    pub local: Rc<TargetCluster>,
+    pub hub: Rc<Hub>,
+    pub notifier: Notifier,
+    pub wakeups: Wakeups,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Operator {
+    pub fn new(settings: Settings, home_uid: String, writer: Writer, wakeups: Wakeups, metrics: Arc<Metrics>) -> Self {
+        let (settings, pool, runbooks) = (Rc::new(settings), Rc::<Pool>::default(), Rc::new(Runbooks::built_in()));
+        let local = LiveCluster::new(settings.target.clone(), writer.clone(), pool.clone());
+        let records = Rc::new(RecordClient::new(&settings, writer.clone(), runbooks.clone(), wakeups.clone()));
+        Self {
+            identity: Identity::Operator(format!("{}@{}", settings.install, digest(&[&home_uid]))),
+            notifier: Notifier::new(settings.notify_url_file.clone(), metrics.clone()),
+            hub: Rc::new(Hub::new(home_uid, settings.clone(), records.clone(), wakeups.clone(), local.clone())),
+            local: Rc::new(TargetCluster::local(local)),
+            settings,
+            runbooks,
+            records,
+            writer,
+            pool,
+            wakeups,
+            metrics,
+        }
+    }
+
+    pub fn cluster(&self, id: &ClusterId) -> Option<Rc<TargetCluster>> {
+        match id {
+            ClusterId::Local => Some(self.local.clone()),
+            ClusterId::Managed(_) => self.hub.cluster(id),
+        }
+    }
+
+    pub fn all_clusters(&self) -> Vec<Rc<TargetCluster>> {
+        std::iter::once(self.local.clone()).chain(self.hub.clusters()).collect()
+    }
+
+    pub fn for_watches(&self) -> Neighbours {
+        let install = self.identity.install().to_owned();
+        Neighbours {
+            runbooks: self.runbooks.clone(),
+            records: self.records.clone(),
+            wakeups: self.wakeups.clone(),
+            install,
+        }
+    }
+}

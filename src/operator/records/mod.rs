@@ -1,0 +1,9 @@
+//! Records: the one way to read and write them, and the index that budgets are counted from.
+
+mod client;
+mod entry;
+mod index;
+
+pub use client::{RecordClient, RecordWatch};
+pub use entry::{Author, RecordEntry};
+pub use index::PolicyId;

@@ -1,0 +1,37 @@
+//! What an operator is started with.
+
+use std::{path::PathBuf, time::Duration};
+
+use crate::{api::Span, cluster::Connection, inventory::ClusterSource};
+
+pub struct Settings {
+    /// Where policies, records and the Lease are.
+    pub home: Connection,
+    /// Where targets are.
+    pub target: Connection,
+    pub install: String,
+    /// Where on the hub managed clusters are found. With none, MultiClusterPolicies are not read.
+    pub cluster_sources: Vec<ClusterSource>,
+    /// The file with the webhook's URL.
+    pub notify_url_file: Option<PathBuf>,
+    /// Of local targets, and of the objects that stand for managed clusters. Empty for all.
+    pub namespaces: Vec<String>,
+    /// The Lease's namespace, if a leader is to be elected.
+    pub election: Option<String>,
+    /// How long the others wait for a leader that has stopped renewing.
+    pub lease_term: Duration,
+    pub keep_closed_for: Span,
+    pub keep_closed: usize,
+}
+
+impl Settings {
+    /// The namespaces in which to watch, where an empty name stands for all.
+    pub fn namespaces(&self) -> Vec<String> {
+        if self.namespaces.is_empty() { vec![String::new()] } else { self.namespaces.clone() }
+    }
+
+    /// Whether a local target is within `--namespaces`.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|covered| covered == namespace)
+    }
+}

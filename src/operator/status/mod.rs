@@ -1,0 +1,7 @@
+//! The status of policies and Runbooks.
+
+mod conditions;
+mod reporter;
+mod runbook;
+
+pub use reporter::Reporter;

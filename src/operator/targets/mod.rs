@@ -1,0 +1,13 @@
+//! The clusters that have targets, and the watches that tell which of those look unwell.
+
+mod cluster;
+mod health;
+mod index;
+mod suspects;
+mod watch;
+mod watch_set;
+
+pub use cluster::{Link, TargetCluster};
+pub use index::PolicyCounts;
+pub use watch::Neighbours;
+pub use watch_set::WatchSet;
