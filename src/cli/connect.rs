@@ -1,18 +1,14 @@
 //! Finds the cluster as kubectl does.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use kube::{
     Config,
     config::{Kubeconfig, KubeconfigError},
 };
-use tracing::{info, warn};
 
 use super::outcome::Error;
-use crate::{
-    cluster::{Connection, client_config, dump::IN_CLUSTER},
-    text::digest,
-};
+use crate::cluster::{Connection, client_config, dump::IN_CLUSTER};
 
 #[derive(Clone)]
 pub struct Clusters {

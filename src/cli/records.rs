@@ -12,7 +12,7 @@ use crate::{
     api::{Phase, Remediation, RunIn},
     cluster::{ApiError, Connection, Kind, Query, Verb, Write, Writer, decode, dump::is_context},
     engine::{State, fit_advice_to_state},
-    operator::{MULTI_CLUSTER_POLICIES, RECORDS},
+    operator::RECORDS,
 };
 
 static WHO_AM_I: Kind =

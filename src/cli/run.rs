@@ -11,7 +11,7 @@ use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{
-    connect::{Cluster, Clusters},
+    connect::Clusters,
     outcome::{Error, Outcome},
 };
 use crate::{api::Span, inventory::ClusterSource, operator};

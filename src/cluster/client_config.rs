@@ -5,7 +5,7 @@ use kube::{
     Config,
     config::{AuthInfo, Cluster, Kubeconfig},
 };
-use x509_parser::{pem::Pem, public_key::PublicKey, x509::X509Version};
+use x509_parser::pem::Pem;
 
 use super::proxy::proxy_for;
 

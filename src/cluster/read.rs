@@ -75,6 +75,6 @@ pub enum Weight {
     Essential,
     /// It adds to a finding or a check. Whatever users left out of their files is this too.
     Detail,
-    /// A detail that limited or older rights do not cover. To be refused it is no failure.
+    /// A detail that limited rights do not cover. To be refused it is no failure.
     Optional,
 }

@@ -69,7 +69,7 @@ fn an_untolerated_taint() {
     await_cause(&bed, replaced.target(), "Waiting/Unsafe", "UntoleratedTaint");
     assert_eq!(replaced.working("v1").len(), 1);
 
-    bed.mend_nodes();
+    bed.reset_nodes();
     for set in [&rolled, &replaced] {
         bed.await_record(set.target(), "Succeeded");
     }

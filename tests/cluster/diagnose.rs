@@ -105,6 +105,6 @@ fn blocked_rollouts_get_a_record_that_resolves_with_their_cause() {
     });
     let stranded = await_cause(&bed, "agent", "Observed", "UntoleratedTaint");
     assert_eq!(stranded["status"]["causes"][0]["where"], json!(["node-1"]));
-    bed.mend_nodes();
+    bed.reset_nodes();
     bed.await_record("agent", "Resolved");
 }

@@ -17,35 +17,46 @@ use crate::{
     restore::{RESTORED, assert_restored},
 };
 
-type Case = (&'static str, fn(&Bed));
-
 /// A control plane of its own is costly, so the cases take turns on one.
-#[test]
-fn fix_needs_nothing_installed_and_leaves_nothing_behind() {
-    let bed = Bed::bare(PROGRAM);
-    let cases: [Case; 13] = [
-        ("repairs each kind of target", repairs_each_kind_of_target),
-        ("leaves a healthy target alone", leaves_a_healthy_target_alone),
-        ("honours ignore", honours_ignore),
-        ("needs --yes without a terminal", needs_yes_without_a_terminal),
-        ("plans in a dry run", plans_in_a_dry_run),
-        ("reports a hold in a dry run", reports_a_hold_in_a_dry_run),
-        ("restores after a crashing version", restores_after_a_crashing_version),
-        ("stops at a crashing version if told to", stops_at_a_crashing_version),
-        ("skips a node", skips_a_node),
-        ("waives the probe", waives_the_probe),
-        ("keeps a second fix out", keeps_a_second_fix_out),
-        ("undoes on Ctrl-C", undoes_on_ctrl_c),
-        ("resumes after a kill", resumes_after_a_kill),
-    ];
-    for (name, case) in cases {
-        eprintln!("case: fix {name}");
-        case(&bed);
-        assert_nothing_is_left(&bed);
-        bed.tidy();
-    }
+static BARE: std::sync::Mutex<Option<Bed>> = std::sync::Mutex::new(None);
+
+fn with_nothing_installed(case: fn(&Bed)) {
+    let mut shared = BARE.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let bed = shared.take().unwrap_or_else(|| Bed::bare(PROGRAM));
+    case(&bed);
+    assert_nothing_is_left(&bed);
+    bed.tidy();
     let definitions = bed.api.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
     assert!(definitions.iter().all(|definition| definition["spec"]["group"] != "unsnag.dev"));
+    *shared = Some(bed);
+}
+
+macro_rules! cases {
+    ($($case:ident,)*) => {
+        mod leaves_nothing_behind_and {
+            $(#[test]
+            fn $case() {
+                super::with_nothing_installed(super::$case);
+            })*
+        }
+    };
+}
+
+cases! {
+    repairs_each_kind_of_target,
+    leaves_a_healthy_target_alone,
+    honours_ignore,
+    needs_yes_without_a_terminal,
+    plans_in_a_dry_run,
+    reports_a_hold_in_a_dry_run,
+    restores_after_a_crashing_version,
+    stops_at_a_crashing_version,
+    skips_a_node,
+    waives_the_probe,
+    keeps_a_second_fix_out,
+    undoes_on_ctrl_c,
+    resumes_after_a_kill,
+    takes_a_token_that_is_rotated_midway,
 }
 
 /// The arguments of `unsnag fix`, from a target and flags that are separated by spaces.
@@ -178,7 +189,7 @@ fn reports_a_hold_in_a_dry_run(bed: &Bed) {
     let set = DaemonSet::stalled(bed, "agent", "v2");
     bed.taint_node("node-2", "dedicated");
     assert_held_by("RollingUpdate", "UntoleratedTaint");
-    bed.mend_nodes();
+    bed.reset_nodes();
 
     let enforce = |level: Value| {
         let labels = json!({"pod-security.kubernetes.io/enforce": level});
@@ -232,6 +243,41 @@ fn keeps_a_second_fix_out(bed: &Bed) {
 
     assert_outcome(&finish(first, &[&set]), 0, "Succeeded");
     set.assert_cured();
+}
+
+fn takes_a_token_that_is_rotated_midway(bed: &Bed) {
+    let set = long_stalled(bed, "agent");
+    let grant = format!(
+        "create clusterrolebinding rotating --clusterrole=cluster-admin --serviceaccount={}:rotating",
+        bed.namespace
+    );
+    bed.kubectl(&["-n", &bed.namespace, "create", "serviceaccount", "rotating"]).ok();
+    bed.kubectl(&Vec::from_iter(grant.split(' '))).ok();
+    let token = bed.write("token", &bed.kubectl(&["-n", &bed.namespace, "create", "token", "rotating"]).ok());
+    let mut kubeconfig = bed.kubeconfig(bed.url(), "");
+    kubeconfig["users"][0]["user"] = json!({"tokenFile": token});
+
+    let kubeconfig = bed.write("rotating.kubeconfig", &kubeconfig.to_string());
+    let words = format!("daemonset/agent --yes --soak {LONG_SOAK} -o json");
+    let mut command = bed.unsnag_command(&kubeconfig, &fix_args(bed, &words));
+    let fix = std::thread::spawn(move || Ran::of(&mut command));
+    until("the first new pod", || set.working("v2").len() == 1);
+    bed.write("token", &bed.token("admin"));
+    let (leases, mut renewals) = (
+        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", bed.namespace),
+        std::collections::BTreeSet::new(),
+    );
+    until("two more renewals of its Lease", || {
+        let own = bed.api.list(&leases).into_iter().filter(|it| crate::name(it).starts_with("unsnag-repair-fix-"));
+        renewals.extend(own.map(|it| it["spec"]["renewTime"].to_string()));
+        renewals.len() > 2
+    });
+    bed.kubectl(&["delete", "clusterrolebinding", "rotating"]).ok();
+    until("the fix to end", || {
+        set.age_pods();
+        fix.is_finished()
+    });
+    assert_outcome(&fix.join().unwrap(), 0, "Succeeded");
 }
 
 /// Lets the soaks of these DaemonSets pass until the fix ends.

@@ -1,6 +1,7 @@
 //! Runs the shell blocks of the README and of `docs/start`, in the order in which a reader meets them.
 //!
 //! With `UNSNAG_WRITE_MANUAL` set, a `text` block that directly follows a shell block gets what that block printed.
+//! Without it, the two must be the same.
 
 use std::{
     collections::BTreeMap,
@@ -63,6 +64,19 @@ const STEPS: &[Step] = &[
 ];
 
 #[test]
+fn the_demo_repairs_every_jam() {
+    testbed::demo::run(Path::new(PROGRAM), false);
+}
+
+/// Without what differs from run to run: times, counts, generated names, and the progress lines that a run happens to catch.
+fn comparable(page: &str) -> Vec<String> {
+    let pattern = |text| regex_lite::Regex::new(text).unwrap();
+    let (progress, generated) = (pattern(r"^ +\d+s    "), pattern(r"-[a-z0-9]{5}\b|\b[0-9a-f]{12}\b|[\w:.]*\d[\w:.]*"));
+    let lines = page.lines().filter(|line| !progress.is_match(line));
+    lines.map(|line| generated.replace_all(line, "#").split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+#[test]
 fn every_command_in_the_readme_and_the_path_runs() {
     let start = fs::read_dir(repository("docs/start")).unwrap();
     let mut pages: Vec<_> = start.map(|entry| entry.unwrap().path()).collect();
@@ -76,7 +90,9 @@ fn every_command_in_the_readme_and_the_path_runs() {
         if env::var_os(WRITE_VARIABLE).is_some() {
             fs::write(&page, with_output).unwrap();
         } else {
-            assert!(!written.contains("OUTPUT-PENDING"), "{} lacks output; set {WRITE_VARIABLE}", page.display());
+            let (shown, printed) = (comparable(&written), comparable(&with_output));
+            let differs = shown.iter().zip(&printed).find(|(shown, printed)| shown != printed);
+            assert!(shown == printed, "{} is out of date at {differs:#?}; set {WRITE_VARIABLE}", page.display());
         }
     }
     assert_eq!(lab.steps.first().map(|step| step.0), None, "the manual no longer has this command");

@@ -109,3 +109,12 @@ fn validate_says_what_is_wrong_in_plain_words() {
         assert!(ran.out.contains(words) && ran.code == i32::from(!words.contains("0 faults")), "{spec}: {ran:?}");
     }
 }
+
+#[test]
+fn every_file_that_the_architecture_names_exists() {
+    let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let paths: Vec<_> =
+        page.split('`').filter(|it| ["src/", "tests/", "charts/"].iter().any(|top| it.starts_with(top))).collect();
+    assert!(paths.len() > 10);
+    paths.iter().for_each(|path| assert!(repository(path).exists(), "{path}"));
+}

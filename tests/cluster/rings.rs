@@ -46,21 +46,23 @@ impl Scene {
     }
 }
 
-#[test]
-fn clusters_are_repaired_ring_by_ring() {
+testbed::series! {
+    in_order: Scene = set_up;
+    each_kind_of_policy_keeps_to_its_clusters,
+    a_good_version_waits_for_every_canary_and_the_bake,
+    a_bad_version_costs_one_pod_in_one_cluster,
+    one_approval_serves_a_ring_and_only_a_hot_fix_passes_one,
+    a_canary_that_is_rolled_back_stops_a_running_repair,
+    a_silent_watch_opens_no_ring,
+    a_cluster_that_goes_takes_its_record_along,
+}
+
+fn set_up() -> Scene {
     let hub = Bed::bare(PROGRAM);
     hub.install("access.workloads=Repair,clusters.sources={secret,argo-cd}");
     let [first, second, prod] = [("first", "dev"), ("second", "dev"), ("prod", "prod")]
         .map(|(name, env)| Managed::start(PROGRAM, &hub, name, env));
-    let mut scene = Scene { hub, canaries: [first, second], prod, operator: None, policy: String::new() };
-
-    each_kind_of_policy_keeps_to_its_clusters(&mut scene);
-    a_good_version_waits_for_every_canary_and_the_bake(&mut scene);
-    a_bad_version_costs_one_pod_in_one_cluster(&mut scene);
-    one_approval_serves_a_ring_and_only_a_hot_fix_passes_one(&scene);
-    a_canary_that_is_rolled_back_stops_a_running_repair(&scene);
-    a_silent_watch_opens_no_ring(&scene);
-    a_cluster_that_goes_takes_its_record_along(&scene);
+    Scene { hub, canaries: [first, second], prod, operator: None, policy: String::new() }
 }
 
 fn each_kind_of_policy_keeps_to_its_clusters(scene: &mut Scene) {
@@ -75,7 +77,12 @@ fn each_kind_of_policy_keeps_to_its_clusters(scene: &mut Scene) {
     [&scene.canaries[0], &scene.prod].iter().for_each(|cluster| cluster.upgrade("v2"));
 
     let local = hub.policy("cni", rolling("ReplacePods", json!({"mode": "Approve"})));
-    scene.operator = Some(hub.operator(&[FLAGS[0], "--leader-elect", "--leader-elect-namespace=unsnag"]));
+    scene.operator = Some(hub.operator(&[
+        FLAGS[0],
+        "--leader-elect",
+        "--leader-elect-namespace=unsnag",
+        "--leader-elect-lease-duration=9s",
+    ]));
     hub.await_record("agent", "Waiting/AwaitingApproval");
     assert!(scene.all().iter().all(|cluster| cluster.bed.audit_log().is_empty()), "no ring selects them yet");
     hub.api.delete(&local);
@@ -106,7 +113,12 @@ fn each_kind_of_policy_keeps_to_its_clusters(scene: &mut Scene) {
 
 fn a_good_version_waits_for_every_canary_and_the_bake(scene: &mut Scene) {
     scene.prod.await_record(&scene.hub, "Waiting/AwaitingRing", "second has not got it, and runs agent:v1");
-    let standby = scene.hub.operator(&[FLAGS[0], "--leader-elect", "--leader-elect-namespace=unsnag"]);
+    let standby = scene.hub.operator(&[
+        FLAGS[0],
+        "--leader-elect",
+        "--leader-elect-namespace=unsnag",
+        "--leader-elect-lease-duration=9s",
+    ]);
     scene.operator = Some(standby);
 
     let closed_port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();

@@ -168,7 +168,7 @@ fn a_dead_node_is_passed_over_and_reported_without_a_claim_of_success() {
     let record = await_cause(&bed, "agent", "Waiting/Unsafe", "NodeUnavailable");
     assert_eq!(record["status"]["causes"][0]["where"], json!(["node-1"]));
     assert_eq!(set.working("v2").len(), 2);
-    bed.mend_nodes();
+    bed.reset_nodes();
     bed.await_record("agent", "Succeeded");
     set.assert_cured();
 }

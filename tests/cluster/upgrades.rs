@@ -1,4 +1,4 @@
-//! A repair that release 0.1.0 left Running is finished by this code. See `tests/fixtures/README.md`.
+//! A repair that a release left Running is finished by this code. See `tests/fixtures/README.md`.
 //!
 //! The digests here follow that release's formulas on purpose. Never change them to follow `src`.
 
@@ -184,4 +184,6 @@ for_each_fixture! {
     resync_binding,
     widen_rollout,
     extend_init_timeout,
+    rolling_update_of_0_2,
+    replace_pods_of_0_2,
 }

@@ -15,7 +15,6 @@ use crate::{
         access::{Lack, LackReason},
         policies::{PolicyKind, PolicySet},
         records::RecordClient,
-        runbooks::Runbooks,
         settings::Settings,
         targets::TargetCluster,
         wakeups::Wakeups,

@@ -16,7 +16,7 @@ use crate::{
     operator::records::RecordClient,
 };
 use tokio::task::{AbortHandle, JoinSet};
-use tracing::{Instrument, field, info_span};
+use tracing::{Instrument, info_span};
 
 const ALL: &str = "";
 

@@ -22,8 +22,8 @@ use jiff::Timestamp;
 
 use super::cluster_api::{Cluster, Machine};
 use crate::{
-    api::{Action, Journal, Problem, Target, UnreadableJournal},
-    cluster::{ApiError, Kind, Location, Meta, ReadError, Reader, Resource, Secret, Write, decode},
+    api::{Journal, Problem, Target, UnreadableJournal},
+    cluster::{ApiError, Kind, Location, Meta, ReadError, Reader, Resource, Write, decode},
     engine::{
         Details, Diagnose, Failure, GatherRequest, Gathered, Inputs, Onset, Proposal, RecoveryState, Repair,
         ReplacesPods, Runbook, Step, StepContext, Suspicion, Undo, UndoRequest, Verdict, Watch,

@@ -15,8 +15,8 @@ use jiff::Timestamp;
 
 use super::cluster_api::{Cluster, Machine};
 use crate::{
-    api::{Action, ClusterId, Journal, Problem, Target, UnreadableJournal},
-    cluster::{Kind, Meta, Reader, Resource, Secret, decode},
+    api::{ClusterId, Journal, Problem, Target, UnreadableJournal},
+    cluster::{Kind, Meta, Reader, Resource, decode},
     engine::{
         Diagnose, Failure, GatherRequest, Gathered, Inputs, Proposal, Repair, Runbook, Step, StepContext, Suspicion,
         Undo, UndoRequest, Verdict, Watch,

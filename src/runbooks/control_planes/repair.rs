@@ -140,7 +140,12 @@ impl Facts {
     }
 
     /// Each way in which the proof falls short.
-    fn missing_proofs(&self, context: &StepContext, control_plane: &ControlPlane, machine: &Machine) -> Vec<&'static str> {
+    fn missing_proofs(
+        &self,
+        context: &StepContext,
+        control_plane: &ControlPlane,
+        machine: &Machine,
+    ) -> Vec<&'static str> {
         let cluster = &self.cluster;
         let metas = [&cluster.metadata, &control_plane.metadata, &machine.metadata];
         let says_uninitialised = cluster.status.conditions.truth("ControlPlaneInitialized") == Truth::False

@@ -1,10 +1,9 @@
-//! Runs a Runbook's expressions on one object, within a size and a deadline.
+//! Runs a Runbook's expressions on one object, within a size and a count of steps.
 
 use std::{
     cell::Cell,
     collections::HashMap,
     panic::{AssertUnwindSafe, catch_unwind},
-    time::{Duration, Instant},
 };
 
 use cel::{Context, ExecutionError, Value as Cel};
@@ -15,14 +14,12 @@ use super::expression::{BOUNDED, Expression, PATTERN, Paths, STEP};
 
 /// Of the parts of an object that the expressions read, and of any list that one loops over.
 const LARGEST_VALUE: usize = 256 << 10;
-/// For all the expressions on one object.
-const DEADLINE: Duration = Duration::from_millis(50);
-/// Loop steps times the object's size. Below it the clock is not asked, so a busy machine fails no cheap expression.
-const CHEAP: usize = 2 << 20;
+/// Loop steps times the object's size, for all the expressions on one object. A busy machine gives the same answer.
+const MOST_WORK: usize = 128 << 20;
+const PATTERN_WORK: usize = MOST_WORK / 256;
 
 #[derive(Clone, Copy)]
 struct Meter {
-    began: Instant,
     size: usize,
     work: usize,
     is_spent: bool,
@@ -46,12 +43,12 @@ fn spend(is_spent: impl FnOnce(&Meter) -> bool) -> Result<(), ExecutionError> {
 }
 
 fn step(goes_on: bool) -> Result<bool, ExecutionError> {
-    spend(|meter| meter.work > CHEAP && meter.began.elapsed() > DEADLINE).map(|()| goes_on)
+    spend(|meter| meter.work > MOST_WORK).map(|()| goes_on)
 }
 
 /// The crate compiles a pattern at each call, which is dear however small the object is.
 fn pattern(text: Cel) -> Result<Cel, ExecutionError> {
-    METER.set(METER.get().map(|meter| Meter { work: meter.work + CHEAP / 4, ..meter }));
+    METER.set(METER.get().map(|meter| Meter { work: meter.work + PATTERN_WORK, ..meter }));
     step(true).map(|_| text)
 }
 
@@ -133,7 +130,7 @@ pub fn with_object<T>(
         // The crate has a time type of its own.
         let now = now.strftime("%FT%TZ").to_string().parse().map_or(Cel::Null, Cel::Timestamp);
         context.add_variable_from_value("now", now);
-        METER.set(Some(Meter { began: Instant::now(), size: size.max(1024), work: 0, is_spent: false }));
+        METER.set(Some(Meter { size: size.max(1024), work: 0, is_spent: false }));
         Ok(work(&Evaluator(context)))
     })
 }

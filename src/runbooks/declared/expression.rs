@@ -1,6 +1,6 @@
 //! One CEL expression: compiled within limits.
 //!
-//! The `cel` crate has no cost limit, so each loop gets a call that checks the time. Field selection is turned into
+//! The `cel` crate has no cost limit, so each loop gets a call that counts its steps. Field selection is turned into
 //! indexing, which the crate gets right: its own gives `false` for a field of a scalar, and fails on an absent `.?field`.
 
 use std::{collections::BTreeSet, panic::catch_unwind};

@@ -24,7 +24,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    api::{Action, Journal, Problem, RunbookSpec},
+    api::{Journal, Problem, RunbookSpec},
     cluster::{Kind, Meta, ReadError, Reader, Weight, Write, decode},
     engine::{Depth, GatherRequest, Gathered, Runbook, RunbookId, Suspicion, Undo, UndoRequest, Watch},
 };

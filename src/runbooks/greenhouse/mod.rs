@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::{
-    api::{Action, Journal, Problem, Target, UnreadableJournal},
+    api::{Journal, Problem, Target, UnreadableJournal},
     cluster::{Kind, Meta, Reader, Resource, Secret, Truth, decode},
     engine::{
         Diagnose, Failure, GatherRequest, Gathered, Inputs, Onset, Proposal, Repair, Runbook, Step, StepContext,

@@ -13,12 +13,11 @@ use super::{
     rollouts::classify,
 };
 use crate::{
-    api::{Action, Journal, Problem, Target},
-    cluster::{Kind, Lease, Meta, Reader, Resource},
+    api::{Journal, Problem, Target},
+    cluster::{Kind, Meta, Reader, Resource},
     engine::{Details, Diagnose, GatherRequest, Gathered, ReportOnly, Runbook, Undo, UndoRequest, Verdict, Watch},
     objects::{
-        Budget, Claim, DaemonSet, Deployment, Event, Node, PersistentVolume, Pod, ReplicaSet, Revision, StatefulSet,
-        Workload,
+        Claim, DaemonSet, Deployment, Event, Node, PersistentVolume, Pod, ReplicaSet, Revision, StatefulSet, Workload,
     },
 };
 

@@ -86,6 +86,7 @@ impl Background {
 impl Bed {
     /// With the chart at [`FULL_ACCESS`]. The plane is tidied afterwards, and lent again.
     pub fn shared(program: impl AsRef<Path>) -> Self {
+        crate::turns::await_turn();
         let idle = IDLE.lock().unwrap().pop();
         let is_new = idle.is_none();
         let mut bed = Self::on(idle.unwrap_or_else(Plane::start), program.as_ref());
@@ -98,6 +99,7 @@ impl Bed {
 
     /// With nothing installed, for a test that changes the plane itself.
     pub fn bare(program: impl AsRef<Path>) -> Self {
+        crate::turns::await_turn();
         Self::on(Plane::start(), program.as_ref())
     }
 
@@ -272,7 +274,7 @@ impl Bed {
         for kind in ["deployments", "replicasets", "statefulsets"] {
             api.delete(&format!("/apis/apps/v1/namespaces/{}/{kind}", self.namespace));
         }
-        self.mend_nodes();
+        self.reset_nodes();
         for namespace in &namespaces {
             let pods = format!("/api/v1/namespaces/{namespace}/pods");
             until("the pods to go", || {

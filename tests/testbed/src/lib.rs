@@ -8,6 +8,7 @@
 mod api;
 mod bed;
 mod crds;
+pub mod demo;
 pub mod jams;
 mod kubelet;
 mod managed;
@@ -17,6 +18,7 @@ mod process;
 pub mod programs;
 mod proxy;
 mod simulated_clusters;
+mod turns;
 mod webhook;
 
 pub use api::{Api, Refusal, condition, items, path_of, text};
@@ -27,6 +29,7 @@ pub use plane::{Plane, Request};
 pub use process::Process;
 pub use proxy::{Fault, Lag, ProxiedRequest, Proxy};
 pub use simulated_clusters::SimulatedClusters;
+pub use turns::{Series, Step};
 pub use webhook::Webhook;
 
 use std::{

@@ -211,7 +211,7 @@ impl Plane {
     }
 
     /// Makes the first three nodes Ready and untainted, and every kubelet work.
-    pub fn mend_nodes(&self) {
+    pub fn reset_nodes(&self) {
         self.world().mend_hosts();
         NODES.iter().for_each(|name| self.mend_node(name));
     }

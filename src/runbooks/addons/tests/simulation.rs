@@ -1,8 +1,11 @@
 use super::*;
-use crate::testing::{
-    daemon_set::SAME_IMAGE,
-    daemon_set_controller::{self, is_on_delete, is_rolled_out},
-    simulation::{End, Scenario},
+use crate::{
+    api::Action,
+    testing::{
+        daemon_set::SAME_IMAGE,
+        daemon_set_controller::{self, is_on_delete, is_rolled_out},
+        simulation::{End, Scenario},
+    },
 };
 
 const APP: &str = "App/c-antrea";

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    api::RunbookObject,
+    api::{Action, RunbookObject},
     runbooks::{Registry, Source},
     testing::{
         Harness, World, managing,
