@@ -15,6 +15,8 @@ pub enum Effect {
     None,
     /// It moves a record on, under its policy.
     RecordStep,
+    /// It names a flag with which `unsnag fix` goes past a hold.
+    FlagOfFix,
     /// It repairs with the caller's rights, past every policy.
     Repairs,
     /// The workload's controller then replaces pods with no check at all.
@@ -149,6 +151,11 @@ impl Advice {
         Self { text, effect: command.effect, commands: vec![command], cluster: RunIn::Target }
     }
 
+    /// Goes with advice that names the same setting in a policy.
+    pub fn flag_of_fix(flag: &str) -> Self {
+        Self { effect: Effect::FlagOfFix, ..Self::words(format!("For `unsnag fix`, that is {flag}.")) }
+    }
+
     /// `place` ends the sentence, and says where the workload is defined.
     pub fn switch_to_rolling_update(place: &str) -> Self {
         Self { effect: Effect::RollsUnchecked, ..Self::words(format!("{ROLL_UNCHECKED} {place}.")) }
@@ -213,6 +220,9 @@ impl From<String> for Advice {
         });
         let commands: Vec<_> = kubectl.chain(unsnag).collect();
         let mut effect = commands.iter().map(|command| command.effect).max().unwrap_or_default();
+        if line.contains("unsnag fix") {
+            effect = effect.max(Effect::FlagOfFix);
+        }
         if text.starts_with(ROLL_UNCHECKED) {
             effect = effect.max(Effect::RollsUnchecked);
         } else if <RecordStep as strum::IntoEnumIterator>::iter().any(|step| step.text_and_verb().0 == text) {
@@ -252,7 +262,7 @@ mod tests {
     fn samples() -> [(Advice, Effect, &'static str); 8] {
         let pod = |verb| Command::kubectl("ns", verb).value("pod/a b");
         [
-            (Advice::words("Give `unsnag fix` --waive Room."), Effect::None, "Give `unsnag fix` --waive Room."),
+            (Advice::flag_of_fix("--waive Room"), Effect::FlagOfFix, "For `unsnag fix`, that is --waive Room."),
             (
                 Advice::run("Look, or delete it", pod("describe")),
                 Effect::None,

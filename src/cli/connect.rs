@@ -31,7 +31,10 @@ impl Clusters {
             return Err(Error::Usage("this command takes one --context".to_owned()));
         }
         let cluster = self.open(self.contexts.first())?;
-        if cluster.name != IN_CLUSTER {
+        // A pipe can be read only once, and a second try would wait for ever.
+        if cluster.name != IN_CLUSTER
+            && self.kubeconfig.iter().chain(&listed_files()).all(|file| file.is_file() || !file.exists())
+        {
             let (files, context) = (self.clone(), cluster.name.clone());
             cluster
                 .connection

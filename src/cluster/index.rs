@@ -82,7 +82,7 @@ pub struct Watched<'a> {
 }
 
 impl<'a> Watched<'a> {
-    fn of(json: &'a str) -> Self {
+    pub fn of(json: &'a str) -> Self {
         views! {
             struct Head { metadata: Identity }
             struct Identity { namespace: String, name: String, uid: String, resource_version: String, labels: serde_json::Value, annotations: Annotations }

@@ -102,8 +102,10 @@ pub fn fit_advice_to_state(status: &mut RecordStatus, record: &str) {
     let is_left_to_a_person = state == State::Observed && !Reason::DoneInPart.is_given_by(status);
     for cause in &mut status.causes {
         cause.drop_advice(&[Effect::RecordStep]);
-        if !is_left_to_a_person {
-            cause.drop_advice(&[Effect::Destroys, Effect::Repairs, Effect::RollsUnchecked]);
+        if state == State::Closed {
+            cause.drop_advice(&[Effect::Destroys, Effect::Repairs, Effect::FlagOfFix]);
+        } else if !is_left_to_a_person {
+            cause.drop_advice(&[Effect::Destroys, Effect::Repairs, Effect::FlagOfFix, Effect::RollsUnchecked]);
         } else if cause.is_unknown() {
             cause.drop_advice(&[Effect::Destroys]);
         }

@@ -53,6 +53,8 @@ use runbooks::RunbookWatch;
 pub enum Error {
     #[error("cannot read the namespace kube-system, whose uid tells this install from others: {0}")]
     Identity(ApiError),
+    #[error("cannot list Runbooks; upgrade the chart, or grant what its rights name")]
+    NoRunbooks,
     #[error("lost the Lease, and stops so that only the new leader acts")]
     LostLease,
     #[error("a part of the operator stopped unexpectedly")]
@@ -122,12 +124,16 @@ async fn work(
     let (wakeups, requests) = wakeups::channel();
     let operator = Rc::new(Operator::new(settings, home_uid, writer, wakeups, metrics));
     info!(install = operator.identity.install(), version = env!("CARGO_PKG_VERSION"), "started");
-    let [policies_listed, records_listed, runbooks_listed] = [(); 3].map(|()| Notify::new());
+    let [policies_listed, records_listed, runbooks_listed, runbooks_refused] = [(); 4].map(|()| Notify::new());
     let act = async {
         // Budgets and ranks would be wrong on part of a list.
         policies_listed.notified().await;
         records_listed.notified().await;
-        runbooks_listed.notified().await;
+        tokio::select! {
+         biased;
+         () = runbooks_listed.notified() => {}
+         () = runbooks_refused.notified() => return Error::NoRunbooks,
+        }
         let mut tasks = JoinSet::new();
         tokio::select! {
             () = queue::drain(&operator, requests) => {}
@@ -135,6 +141,7 @@ async fn work(
             () = operator.hub.run() => {}
             () = operator.notifier.run() => {}
         }
+        Error::Crashed
     };
     let Operator { settings, runbooks, records, wakeups, local, .. } = &*operator;
     let policies = RefCell::new(PolicySet::new(PolicyKind::Local));
@@ -150,13 +157,14 @@ async fn work(
         }
     };
     let mut record_watch = RecordWatch { records, listed: &records_listed };
-    let mut runbook_watch = RunbookWatch { runbooks, wakeups, listed: &runbooks_listed, replaced };
+    let mut runbook_watch =
+        RunbookWatch { runbooks, wakeups, listed: &runbooks_listed, refused: &runbooks_refused, replaced };
     let all = Query::all();
     tokio::select! {
     () = watch_policies(&settings.home, &policies, &policies_changed) => {}
     () = settings.home.keep_index(&RECORDS, &all, &mut record_watch) => {}
     () = settings.home.keep_index(&RUNBOOKS, &all, &mut runbook_watch) => {}
-    () = act => {}
+    error = act => return Err(error),
     }
     Err(Error::Crashed)
 }

@@ -102,37 +102,64 @@ impl PolicySet {
     }
 }
 
-pub struct PolicyWatch<'a> {
+struct PolicyWatch<'a> {
     policies: &'a RefCell<PolicySet>,
-    /// Called after each change, but not in the middle of a list.
+    /// Part of a list could rank wrongly, so it takes effect whole.
+    listing: PolicySet,
     changed: &'a dyn Fn(),
 }
 
 pub async fn watch_policies(home: &Connection, policies: &RefCell<PolicySet>, changed: &dyn Fn()) {
-    let kind = policies.borrow().kind.kind();
-    home.keep_index(kind, &Query::all(), &mut PolicyWatch { policies, changed }).await;
+    let kind = policies.borrow().kind;
+    home.keep_index(kind.kind(), &Query::all(), &mut PolicyWatch { policies, listing: PolicySet::new(kind), changed })
+        .await;
 }
 
 impl Index for PolicyWatch<'_> {
     fn names(&self) -> Vec<ObjectName> {
-        self.policies.borrow().by_name.keys().map(|name| ObjectName::cluster_scoped(name)).collect()
+        Vec::new()
     }
 
     fn put(&mut self, object: &Watched, arrival: Arrival) {
-        self.policies.borrow_mut().insert(object.json);
-        if arrival == Arrival::AsChange {
-            (self.changed)();
+        if arrival == Arrival::InList {
+            return self.listing.insert(object.json);
         }
+        self.policies.borrow_mut().insert(object.json);
+        (self.changed)();
     }
 
-    fn remove(&mut self, name: &ObjectName, last: Option<&Watched>) {
+    fn remove(&mut self, name: &ObjectName, _: Option<&Watched>) {
         self.policies.borrow_mut().by_name.remove(&name.name);
-        if last.is_some() {
-            (self.changed)();
-        }
+        (self.changed)();
     }
 
     fn listed(&mut self) {
+        self.policies.borrow_mut().by_name = std::mem::take(&mut self.listing.by_name);
         (self.changed)();
+    }
+
+    fn failed(&mut self, _: &ApiError) -> crate::cluster::Retry {
+        self.listing.by_name.clear();
+        crate::cluster::Retry::Soon
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_takes_effect_whole_or_not_at_all() {
+        let (policies, changes) = (RefCell::new(PolicySet::new(PolicyKind::Local)), std::cell::Cell::new(0));
+        let changed = &|| changes.update(|count| count + 1);
+        let mut watch = PolicyWatch { policies: &policies, listing: PolicySet::new(PolicyKind::Local), changed };
+        let names = || policies.borrow().by_name.keys().cloned().collect::<String>();
+        watch.put(&Watched::of(r#"{"metadata": {"name": "a"}}"#), Arrival::AsChange);
+        watch.put(&Watched::of(r#"{"metadata": {"name": "b"}}"#), Arrival::InList);
+        watch.failed(&ApiError::UnknownPath);
+        watch.put(&Watched::of(r#"{"metadata": {"name": "c"}}"#), Arrival::InList);
+        assert_eq!((names().as_str(), changes.get()), ("a", 1));
+        watch.listed();
+        assert_eq!((names().as_str(), changes.get()), ("c", 2));
     }
 }

@@ -75,6 +75,7 @@ pub struct RunbookWatch<'a> {
     pub runbooks: &'a Runbooks,
     pub wakeups: &'a Wakeups,
     pub listed: &'a tokio::sync::Notify,
+    pub refused: &'a tokio::sync::Notify,
     /// Called for a Runbook that has come, changed or gone.
     pub replaced: &'a dyn Fn(&RunbookId),
 }
@@ -101,5 +102,12 @@ impl Index for RunbookWatch<'_> {
 
     fn listed(&mut self) {
         self.listed.notify_one();
+    }
+
+    fn failed(&mut self, error: &ApiError) -> crate::cluster::Retry {
+        if matches!(error, ApiError::Forbidden(_) | ApiError::NotServed(_)) {
+            self.refused.notify_one();
+        }
+        crate::cluster::Retry::Soon
     }
 }

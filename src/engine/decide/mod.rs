@@ -53,10 +53,12 @@ pub fn decide(situation: &Situation) -> Decision {
     }
     for _ in 0..MOST_TURNS {
         let turn = if status.run.is_some() { drive::drive } else { assess::assess };
-        if let situation::Turn::Done(instruction) = turn(situation, &mut status) {
-            fit_advice_to_state(&mut status, &situation.record.name);
-            if let Some(cluster) = situation.record.target.cluster.name() {
-                status.causes.iter_mut().for_each(|cause| cause.pin_advice_to(cluster));
+        if let situation::Turn::Done(mut instruction) = turn(situation, &mut status) {
+            fit_advice(situation, &mut status);
+            if let Instruction::Send(planned) = &mut instruction {
+                fit_advice(situation, &mut planned.status_if_unsent);
+            }
+            if situation.record.target.cluster.is_managed() {
                 name_plan_for_approval(situation, &mut status);
             }
             return Decision { status, instruction };
@@ -80,4 +82,11 @@ fn name_plan_for_approval(situation: &Situation, status: &mut RecordStatus) -> O
         plan.digest = if state == State::Waiting(HoldReason::AwaitingRing) { passing } else { usual };
     }
     Some(())
+}
+
+fn fit_advice(situation: &Situation, status: &mut RecordStatus) {
+    fit_advice_to_state(status, &situation.record.name);
+    if let Some(cluster) = situation.record.target.cluster.name() {
+        status.causes.iter_mut().for_each(|cause| cause.pin_advice_to(cluster));
+    }
 }

@@ -26,6 +26,7 @@ impl Hub {
 
     pub(super) fn regroup(self: &Rc<Self>) {
         self.is_stale.set(false);
+        self.grouped_by.replace(self.policies());
         let entries = self.inventory.borrow().clusters(&self.uid);
         let spread =
             START_SPREAD * u32::try_from(entries.len().saturating_sub(self.members.borrow().len())).unwrap_or_default();
@@ -76,6 +77,7 @@ impl Hub {
                 !member.cluster.policies.borrow().rings.is_empty() || (self.has_business_in(name) && !is_lost);
             if !is_kept {
                 info!(cluster = %name, "no longer managing");
+                self.records.forget_leftovers_in(name);
                 member.cluster.wake_all(&self.records, &self.wakeups);
                 self.wakeups.housekeeping();
             }

@@ -1,6 +1,6 @@
 //! Watches the hub's sources and policies, and keeps the members true to them.
 
-use std::{cell::RefCell, collections::BTreeSet, rc::Rc, time::Duration};
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -29,15 +29,15 @@ impl Hub {
         }
         let in_each_namespace = |feed| self.settings.namespaces().into_iter().map(move |namespace| (feed, namespace));
         let feeds: Vec<_> = sources.iter().flat_map(|source| source.feeds()).flat_map(in_each_namespace).collect();
-        let last_policies = RefCell::new(None::<Policies>);
+        let has_policies = std::cell::Cell::new(false);
         let policies_changed = || {
-            if !last_policies.replace(Some(self.policies())).is_some_and(|last| last.governs_like(&self.policies())) {
+            if !has_policies.replace(true) || !self.grouped_by.borrow().governs_like(&self.policies()) {
                 self.mark_stale();
             }
             self.wakeups.housekeeping();
         };
         let keep_up = async {
-            while last_policies.borrow().is_none() || !feeds.iter().all(|feed| self.feeds.borrow().contains_key(feed)) {
+            while !has_policies.get() || !feeds.iter().all(|feed| self.feeds.borrow().contains_key(feed)) {
                 self.changed.notified().await;
             }
             self.is_listed.set(true);

@@ -43,6 +43,8 @@ pub struct Hub {
     /// The hub's own, by which it is never taken for a managed cluster.
     pub(super) uid: String,
     pub(super) policies: RefCell<PolicySet>,
+    /// The policies that the members were last worked out from.
+    pub(super) grouped_by: RefCell<Policies>,
     /// The clusters that a ring selects, or that have an open record.
     pub(super) members: RefCell<BTreeMap<ClusterId, Member>>,
     pub(super) inventory: RefCell<Inventory>,
@@ -64,7 +66,7 @@ impl Hub {
         wakeups: Wakeups,
         local: LiveCluster,
     ) -> Self {
-        let (members, inventory, feeds, is_listed, is_stale, changed, confirming) = Default::default();
+        let (grouped_by, members, inventory, feeds, is_listed, is_stale, changed, confirming) = Default::default();
         let policies = RefCell::new(PolicySet::new(PolicyKind::MultiCluster));
         Self {
             settings,
@@ -73,6 +75,7 @@ impl Hub {
             local,
             uid,
             policies,
+            grouped_by,
             members,
             inventory,
             feeds,

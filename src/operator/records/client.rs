@@ -56,6 +56,10 @@ impl RecordClient {
         self.leftovers.borrow().contains(key)
     }
 
+    pub fn forget_leftovers_in(&self, cluster: &ClusterId) {
+        self.leftovers.borrow_mut().retain(|key| key.cluster != *cluster);
+    }
+
     pub fn has_leftovers_in(&self, cluster: &ClusterId) -> bool {
         self.leftovers.borrow().iter().any(|key| key.cluster == *cluster)
     }

@@ -88,9 +88,11 @@ impl Facts {
         if !has_news && (needs_nothing || is_windows) {
             return Ok(());
         } else if is_windows {
-            let cause =
-                Cause::new(Reason::ProbeRefused, "a probe cannot show on Windows that the new images can be pulled")
-                    .advise(way_out("If you know that the new pod can start on every node", Waiver::Probe));
+            let cause = way_out(
+                Cause::new(Reason::ProbeRefused, "a probe cannot show on Windows that the new images can be pulled"),
+                "If you know that the new pod can start on every node",
+                Waiver::Probe,
+            );
             return Err(Hold::from(cause.at([node.name()])).into());
         }
         let refusals = &self.answers.probe_refusals;

@@ -27,12 +27,15 @@ impl Workload {
             }
             Shape::StatefulSet(_) | Shape::Deployment(..) => return None,
         };
-        let allow = format!(
-            "If a restart is safe here, add {} to the policy's rollout.allowDeliberate, or give `unsnag fix` --allow-deliberate.",
-            self.meta().path()
-        );
+        let allow =
+            format!("If a restart is safe here, add {} to the policy's rollout.allowDeliberate.", self.meta().path());
         let cause = Cause::new(Reason::DeliberateOnDelete, format!("OnDelete is likely on purpose: {why}"));
-        Some(cause.advise("Follow its own upgrade procedure.").advise(allow))
+        Some(
+            cause
+                .advise("Follow its own upgrade procedure.")
+                .advise(allow)
+                .with_advice(Advice::flag_of_fix("--allow-deliberate")),
+        )
     }
 
     pub fn stalled(&self) -> Verdict {

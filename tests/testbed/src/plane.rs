@@ -129,7 +129,8 @@ impl Plane {
             format!("--audit-log-path={}", files.write("audit.log", "")),
         ];
         let fixed = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
-            --service-cluster-ip-range=10.0.0.0/24 --authorization-mode=RBAC --allow-privileged";
+            --service-cluster-ip-range=10.0.0.0/24 --authorization-mode=RBAC --allow-privileged \
+            --enable-priority-and-fairness=false --profiling=false";
         server_flags.extend(fixed.split(' ').map(str::to_owned));
         let mut server = spawn("kube-apiserver", &server_flags);
         let api = Api::new(admin.as_ref());
@@ -155,7 +156,7 @@ impl Plane {
         let (metadata, status) =
             (json!({"name": name, "labels": labels}), json!({"capacity": room, "allocatable": room}));
         self.api.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}));
-        self.mend_node(name);
+        self.reset_node(name);
     }
 
     /// Kills the API server, and returns once its successor is ready.
@@ -212,11 +213,11 @@ impl Plane {
 
     /// Makes the first three nodes Ready and untainted, and every kubelet work.
     pub fn reset_nodes(&self) {
-        self.world().mend_hosts();
-        NODES.iter().for_each(|name| self.mend_node(name));
+        self.world().reset_hosts();
+        NODES.iter().for_each(|name| self.reset_node(name));
     }
 
-    fn mend_node(&self, name: &str) {
+    fn reset_node(&self, name: &str) {
         let path = format!("/api/v1/nodes/{name}");
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": in_seconds(-3600)});
         self.api.set_status(&path, json!({"conditions": [ready]}));

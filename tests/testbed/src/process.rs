@@ -23,6 +23,8 @@ impl Process {
         let file = fs::File::options().create(true).append(true).open(&log).expect("a log file");
         let mut command = Command::new("sh");
         command.args(["-c", WATCHED, "sh"]).arg(program).args(args).process_group(0);
+        // Many control planes share few cores, and most of their time would go to the garbage collector and idle threads.
+        command.envs([("GOGC", "400"), ("GOMEMLIMIT", "640MiB"), ("GOMAXPROCS", "1")]);
         command.stdin(Stdio::piped()).stdout(file.try_clone().expect("the log file")).stderr(file);
         Self { child: command.spawn().expect("a shell"), log }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Cause, HoldReason},
+    api::{Advice, Cause, HoldReason},
     cluster::{ACCESS_REVIEWS, Labels, Resource, Write},
     engine::{Hold, Next, StepContext},
     objects::{Pod, messages::Reason},
@@ -19,8 +19,7 @@ use crate::{
 };
 
 const CHART_VALUE: &str = "access.restorePods";
-const WAY_OUT: &str =
-    "To go on without a way back, set the policy's rollout.onFailure to Stop, or give `unsnag fix` --on-failure stop.";
+const WAY_OUT: &str = "To go on without a way back, set the policy's rollout.onFailure to Stop.";
 /// What a restore needs on pods besides creating them, as verb and subresource.
 const RIGHTS: [(&str, &str); 2] = [("patch", ""), ("create", "eviction")];
 
@@ -56,7 +55,11 @@ impl DaemonSetRepair {
         }
         let answers = &self.facts.answers.restore;
         let no_way_back = |reason, why: String| {
-            Next::from(Hold::from(Cause::new(reason, format!("no old pod could be put back: {why}")).advise(WAY_OUT)))
+            Next::from(Hold::from(
+                Cause::new(reason, format!("no old pod could be put back: {why}"))
+                    .advise(WAY_OUT)
+                    .with_advice(Advice::flag_of_fix("--on-failure stop")),
+            ))
         };
         let lacks_the_right = |why: String| {
             let message = format!(

@@ -11,7 +11,7 @@ use super::{
     surroundings::PodDependencies,
 };
 use crate::{
-    api::{Cause, Rollout, Waiver},
+    api::{Advice, Cause, Rollout, Waiver},
     cluster::Resource,
     objects::{Node, Pod, Shape, Workload, messages::Reason},
     text::some_of,
@@ -188,17 +188,17 @@ impl Proof<'_> {
 
 /// `None` if the check is waived.
 fn unproven(rollout: &Rollout, waiver: Waiver, message: String) -> Option<Cause> {
-    let cause =
-        Cause::new(Reason::UnprovenChange, message).advise(way_out("If you know that the pod can start", waiver));
+    let cause = way_out(Cause::new(Reason::UnprovenChange, message), "If you know that the pod can start", waiver);
     (!rollout.waives(waiver)).then_some(cause)
 }
 
-pub fn way_out(condition: &str, waiver: Waiver) -> String {
-    format!("{condition}, add {waiver} to the policy's rollout.waive, or give `unsnag fix` --waive {waiver}.")
+pub fn way_out(cause: Cause, condition: &str, waiver: Waiver) -> Cause {
+    cause
+        .advise(format!("{condition}, add {waiver} to the policy's rollout.waive."))
+        .with_advice(Advice::flag_of_fix(&format!("--waive {waiver}")))
 }
 
 pub fn probe_refused(message: &str) -> Cause {
-    Cause::new(Reason::ProbeRefused, message)
-        .advise("Make room for one more pod, or exempt pods with the label unsnag.dev/probe from the rule that refuses them.")
-        .advise(way_out("If you know that the new pod can start on every node", Waiver::Probe))
+    way_out(Cause::new(Reason::ProbeRefused, message)
+        .advise("Make room for one more pod, or exempt pods with the label unsnag.dev/probe from the rule that refuses them."), "If you know that the new pod can start on every node", Waiver::Probe)
 }

@@ -30,9 +30,9 @@ fn only_an_observed_record_leaves_the_repair_to_a_person_and_a_held_one_advises_
         (Phase::Waiting, "Unsafe", "Jam", &[LOOK]),
         (Phase::Running, "ReplacePods", "Jam", &[LOOK]),
         (Phase::Failed, "PodsFailed", "Jam", &[LOOK, "Once the cause is fixed: unsnag retry r"]),
-        (Phase::Succeeded, "Verified", "Jam", &[LOOK]),
-        (Phase::Resolved, "Recovered", "Jam", &[LOOK]),
-        (Phase::Dropped, "Ungoverned", "Jam", &[LOOK]),
+        (Phase::Succeeded, "Verified", "Jam", &[ROLL, LOOK]),
+        (Phase::Resolved, "Recovered", "Jam", &[ROLL, LOOK]),
+        (Phase::Dropped, "Ungoverned", "Jam", &[ROLL, LOOK]),
     ] {
         // As a record stores them, with the step of an earlier state.
         let stored = [DELETE, PATCH, FIX, ROLL, LOOK, rings].map(|line| Advice::from(line.to_owned()));

@@ -47,7 +47,7 @@ fn a_probe_that_is_refused_in_every_form_holds_the_repair_and_names_the_way_out(
         assert!(run.ends_with("cannot probe node-0, Unsafe ProbeRefused") && !run.contains(", probe"), "{run}");
         let cause = &repair.status().causes[0];
         assert!(
-            cause.evidence[0].contains("no strangers") && cause.advice[1].to_string().contains("--waive Probe"),
+            cause.evidence[0].contains("no strangers") && cause.advice[1].to_string().contains("add Probe"),
             "{cause:?}"
         );
     }

@@ -42,7 +42,7 @@ impl World {
         self.cached.clear();
     }
 
-    pub fn mend_hosts(&mut self) {
+    pub fn reset_hosts(&mut self) {
         self.dead_nodes.clear();
         self.broken_networks.clear();
         self.stop_times.clear();
