@@ -54,6 +54,12 @@ targetKubeconfig:
   secretName: ""
   key: kubeconfig
 
+prometheus:
+  # Where a policy's rollout.metrics are asked, such as http://prometheus.monitoring:9090.
+  url: ""
+  # A Secret in the release's namespace, whose key `headers` holds one `Name: value` on each line.
+  secretName: ""
+
 notifications:
   # A Secret in the release's namespace, whose key `url` holds a webhook's URL, such as Slack's.
   secretName: ""

@@ -232,9 +232,23 @@ pub struct Rollout {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "set"))]
     pub waive: Vec<Waiver>,
+    /// PromQL queries that must pass before a working pod goes, and after each soak.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub metrics: Vec<Metric>,
     /// Only `unsnag fix` sets these.
     #[serde(skip)]
     pub by_flags: RolloutFlags,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Metric {
+    /// What records call it.
+    #[schemars(length(max = 63), pattern(r"^[A-Za-z0-9][A-Za-z0-9._-]*$"))]
+    pub name: String,
+    /// It passes if it returns samples and none is 0. $(node), $(cluster), $(namespace) and $(name) are filled in.
+    #[schemars(length(min = 1, max = 4096))]
+    pub query: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -256,6 +270,8 @@ pub enum Waiver {
     Probe,
     Room,
     UnprovenChange,
+    NodeHealth,
+    Metrics,
 }
 
 impl Rollout {
@@ -267,14 +283,19 @@ impl Rollout {
         self.waive.contains(&check)
     }
 
+    pub fn metrics_in_force(&self) -> &[Metric] {
+        if self.waives(Waiver::Metrics) { &[] } else { &self.metrics }
+    }
+
     /// Empty while they have their defaults, so that an approval from before they existed still holds.
     fn later_settings(&self) -> String {
         let waived: BTreeSet<_> = self.waive.iter().collect();
         let skipped_names = &self.by_flags.skipped_nodes;
+        let metrics = if self.metrics.is_empty() { String::new() } else { json!(self.metrics).to_string() };
         if !self.restores() && self.skip_nodes.is_none() && waived.is_empty() && skipped_names.is_empty() {
-            return String::new();
+            return metrics;
         }
-        json!([self.restores(), self.skip_nodes, waived, skipped_names]).to_string()
+        json!([self.restores(), self.skip_nodes, waived, skipped_names]).to_string() + &metrics
     }
 }
 
@@ -288,6 +309,7 @@ impl Default for Rollout {
             on_failure: None,
             skip_nodes: None,
             waive: Vec::new(),
+            metrics: Vec::new(),
             by_flags: RolloutFlags::default(),
         }
     }

@@ -18,7 +18,8 @@ const POLICY_WITH_RUNBOOKS: &str = include_str!("../../tests/fixtures/v1alpha1/p
 const RECORD_OF_RUNBOOK: &str = include_str!("../../tests/fixtures/v1alpha1/record-of-runbook.yaml");
 const RECORD_IN_RING: &str = include_str!("../../tests/fixtures/v1alpha1/record-in-ring.yaml");
 const RUNBOOK: &str = include_str!("../../tests/fixtures/v1alpha1/runbook.yaml");
-const POLICIES: &[&str] = &[POLICY, POLICY_WITH_RESTORE, POLICY_WITH_RUNBOOKS];
+const POLICY_WITH_METRICS: &str = include_str!("../../tests/fixtures/v1alpha1/policy-with-metrics.yaml");
+const POLICIES: &[&str] = &[POLICY, POLICY_WITH_METRICS, POLICY_WITH_RESTORE, POLICY_WITH_RUNBOOKS];
 const RECORDS: &[&str] = &[RECORD, RECORD_WITH_INPUTS, RECORD_WITH_RESTORE, RECORD_OF_RUNBOOK, RECORD_IN_RING];
 
 fn round_trip<T: Serialize + DeserializeOwned>(text: &str) -> Value {

@@ -14,6 +14,7 @@ mod markdown;
 mod outcome;
 mod pause;
 mod places;
+mod prometheus;
 mod records;
 mod render;
 mod run;
@@ -30,7 +31,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::text::one_line;
 use encode::DataFormat;
-use outcome::{Error, Outcome, TROUBLE, confirm, print};
+use outcome::{Error, Outcome, TROUBLE, print};
 
 /// Finds what is stuck in a Kubernetes platform, says why, and repairs it as far as a policy allows.
 #[derive(Parser)]

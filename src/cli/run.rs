@@ -42,6 +42,8 @@ pub struct Args {
     /// Post approvals that are wanted, failures, halts and successes to the webhook whose URL is in this file
     #[arg(long, value_name = "FILE")]
     notify_url_file: Option<PathBuf>,
+    #[command(flatten)]
+    prometheus: super::prometheus::Args,
     /// Tells this install's records and markers from those of another in the same cluster
     #[arg(long, default_value = "unsnag", value_name = "NAME", value_parser = label)]
     install: String,
@@ -117,6 +119,7 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         None => None,
     };
     let settings = operator::Settings {
+        prometheus: args.prometheus.open()?,
         home: home.connection,
         target,
         install: args.install,

@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
-    ApiError, ApiServer, Cache, Connection, Kind, Pool, Purpose, Query, ReadError, Resource, Secret, SecretKey, Write,
-    Writer, decode,
+    ApiError, ApiServer, Cache, Connection, Kind, MetricSource, Pool, Purpose, Query, ReadError, Resource, Secret,
+    SecretKey, Write, Writer, decode,
 };
 use crate::text::quote;
 
@@ -18,11 +18,17 @@ pub struct LiveCluster {
     pub writer: Writer,
     pub pool: Rc<Pool>,
     pub cache: Rc<Cache>,
+    pub metrics: Option<Rc<dyn MetricSource>>,
 }
 
 impl LiveCluster {
     pub fn new(connection: Connection, writer: Writer, pool: Rc<Pool>) -> Self {
-        Self { cache: Rc::new(Cache::new(connection.clone())), connection, writer, pool }
+        Self { cache: Rc::new(Cache::new(connection.clone())), connection, writer, pool, metrics: None }
+    }
+
+    /// Another cluster, with the same writer, pool and Prometheus.
+    pub fn beside(&self, connection: Connection) -> Self {
+        Self { cache: Rc::new(Cache::new(connection.clone())), connection, ..self.clone() }
     }
 
     /// For the command line, which needs no Lease to write.
@@ -58,6 +64,10 @@ impl ApiServer for LiveCluster {
         Some(self.cache.clone())
     }
 
+    fn metrics(&self) -> Option<Rc<dyn MetricSource>> {
+        self.metrics.clone()
+    }
+
     async fn send(&self, write: &Write, purpose: Purpose) -> Result<String, ApiError> {
         if purpose == Purpose::Undo {
             self.writer.await_renewal().await;
@@ -77,7 +87,7 @@ impl ApiServer for LiveCluster {
             Purpose::Routine => self.pool.connect(&kubeconfig).await?,
             Purpose::Undo => self.pool.connect_patiently(&kubeconfig)?,
         };
-        Ok(Rc::new(Self::new(connection, self.writer.clone(), self.pool.clone())))
+        Ok(Rc::new(self.beside(connection)))
     }
 
     async fn tcp_probe(&self, host: &str, port: u16) -> bool {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::{ApiError, Cache, Kind, Query, ReadError, Write};
+use super::{ApiError, Cache, Kind, MetricSource, Query, ReadError, Write};
 
 /// Objects travel as JSON text. `LiveCluster` is the real one, and the unit tests have one in memory.
 #[async_trait(?Send)]
@@ -26,6 +26,11 @@ pub trait ApiServer {
 
     /// `None` if every read is to go to the API server.
     fn cache(&self) -> Option<Rc<Cache>> {
+        None
+    }
+
+    /// Where this cluster's metrics are asked, if anywhere.
+    fn metrics(&self) -> Option<Rc<dyn MetricSource>> {
         None
     }
 

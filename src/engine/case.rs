@@ -103,6 +103,8 @@ pub enum RecoveryState {
     /// It waits for no approval, window, budget or halt.
     Write(Write),
     Waiting,
+    /// It waits, and the record is to say this.
+    Unwell(String),
 }
 
 /// A problem that no action cures.

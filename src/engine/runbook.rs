@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Key, Repair, RunbookId, marker};
 use crate::{
-    api::{Action, Journal, Problem, Rollout},
+    api::{Action, ClusterId, Journal, Problem, Rollout},
     cluster::{Kind, Meta, Query, ReadError, Reader, Write},
     text::digest,
 };
@@ -50,6 +50,7 @@ pub trait Runbook {
 pub type Gathered = Result<Option<Box<dyn Repair>>, ReadError>;
 
 pub struct GatherRequest {
+    pub cluster: ClusterId,
     pub kind: Rc<Kind>,
     pub namespace: String,
     pub name: String,
@@ -70,8 +71,9 @@ pub struct GatherRequest {
 impl GatherRequest {
     /// With no repair in hand.
     pub fn new(key: &Key, depth: Depth, now: Timestamp) -> Self {
-        let Key { kind, namespace, name, .. } = key.clone();
+        let Key { cluster, kind, namespace, name, .. } = key.clone();
         Self {
+            cluster,
             kind,
             namespace,
             name,

@@ -40,6 +40,8 @@ resource!(ReplicaSet, Kind::new("apps", &["v1"], "ReplicaSet", "replicasets").ke
 resource!(Revision, Kind::new("apps", &["v1"], "ControllerRevision", "controllerrevisions"));
 views! {
     pub struct DaemonSetSpec {
+#[serde(skip_serializing)]
+pub revision_history_limit: Option<usize>,
         pub selector: Selector,
         pub template: Template,
         pub update_strategy: Strategy,

@@ -44,6 +44,7 @@ views! {
     pub struct BudgetSpec { pub selector: Option<Selector>, pub unhealthy_pod_eviction_policy: String }
 
     pub struct BudgetStatus {
+pub observed_generation: Option<i64>,
         pub disruptions_allowed: i64,
         pub current_healthy: i64,
         pub desired_healthy: i64,
@@ -82,12 +83,31 @@ impl From<serde::de::IgnoredAny> for Unkept {
 }
 
 impl Budget {
-    /// A pod that runs and is not Ready may go while the budget is met without it.
+    /// As the eviction API decides, for a pod that [`Self::applies_to`] it.
     pub fn lets_go(&self, pod: &Pod) -> bool {
-        let spares_unready = self.status.current_healthy < self.status.desired_healthy
-            && self.spec.unhealthy_pod_eviction_policy != "AlwaysAllow"
-            && pod.status.phase == "Running";
-        self.status.disruptions_allowed > 0 || !(pod.is_ready() || spares_unready)
+        let status = &self.status;
+        let is_current = status.observed_generation.is_none_or(|seen| seen >= self.metadata.generation);
+        (!pod.is_ready() && self.lets_unready_go(status.current_healthy))
+            || (is_current && status.disruptions_allowed > 0)
+    }
+
+    fn lets_unready_go(&self, healthy: i64) -> bool {
+        self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+            || (self.status.desired_healthy > 0 && healthy >= self.status.desired_healthy)
+    }
+
+    /// Whether a failed successor could be evicted, once this many Ready pods have been. The budget itself keeps
+    /// `desiredHealthy` pods, so only one that asks for none can get in the way.
+    pub fn lets_failures_go(&self, evicted: usize) -> bool {
+        self.lets_unready_go(i64::MAX) || self.status.current_healthy > evicted as i64
+    }
+
+    /// The eviction API asks no budget about a pod that has not started, has ended, or is leaving.
+    pub fn applies_to(&self, pod: &Pod) -> bool {
+        self.covers(&pod.metadata.labels)
+            && pod.status.phase != "Pending"
+            && !pod.has_ended()
+            && !pod.metadata.is_deleting()
     }
 
     pub fn covers(&self, labels: &Labels) -> bool {

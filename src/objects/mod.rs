@@ -3,6 +3,8 @@
 //! A [`Workload`] is one DaemonSet, Deployment or StatefulSet together with its pods, nodes and Events.
 
 mod apps;
+#[cfg(test)]
+mod budget_tests;
 mod dependencies;
 mod event;
 mod host_ports;

@@ -20,7 +20,9 @@ views! {
         pub node_info: Platform,
     }
 
-    pub struct Platform { pub operating_system: String, pub architecture: String }
+    pub struct Platform { pub operating_system: String, pub architecture: String,
+#[serde(rename = "bootID", skip_serializing)]
+pub boot_id: String }
 
     pub struct Taint { pub key: String, pub value: String, pub effect: String }
 }
@@ -59,10 +61,56 @@ impl Node {
         conditions.filter(|it| it.status == Truth::True).find(|it| it.r#type.ends_with("Pressure"))
     }
 
+    /// Its own conditions and those of detectors, where they say that something is wrong.
+    pub fn bad_conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.status.conditions.0.iter().filter(|condition| match good_status(&condition.r#type) {
+            Some(Truth::True) => {
+                condition.status == Truth::False || (condition.r#type == "Ready" && condition.status != Truth::True)
+            }
+            Some(_) => condition.status == Truth::True,
+            None => false,
+        })
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        ["control-plane", "master"]
+            .iter()
+            .any(|role| self.metadata.label(&format!("node-role.kubernetes.io/{role}")).is_some())
+    }
+
     pub fn platform(&self) -> String {
-        let Platform { operating_system, architecture } = &self.status.node_info;
+        let Platform { operating_system, architecture, .. } = &self.status.node_info;
         let os = self.metadata.label("kubernetes.io/os").unwrap_or(operating_system);
         format!("{os}/{}", self.metadata.label("kubernetes.io/arch").unwrap_or(architecture))
+    }
+}
+
+/// What a node condition of this name says when all is well. `None` if it only informs.
+pub(super) fn good_status(name: &str) -> Option<Truth> {
+    const GOOD: [&str; 16] = [
+        "Ready",
+        "Healthy",
+        "Available",
+        "Reachable",
+        "Up",
+        "OK",
+        "Ok",
+        "Running",
+        "Installed",
+        "Initialized",
+        "Configured",
+        "Registered",
+        "Synced",
+        "Valid",
+        "Voter",
+        "Working",
+    ];
+    const NEWS: [&str; 9] =
+        ["Scheduled", "Changed", "Maintenance", "Drain", "Terminat", "Preempt", "Deprecated", "Upgrad", "Enabled"];
+    match GOOD.iter().find_map(|word| name.strip_suffix(word)) {
+        Some(rest) if !rest.ends_with("Not") => Some(Truth::True),
+        None if NEWS.iter().any(|word| name.contains(word)) => None,
+        _ => Some(Truth::False),
     }
 }
 

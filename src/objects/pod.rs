@@ -332,6 +332,12 @@ impl Pod {
         ready.and_then(|ready| ready.last_transition_time).or(self.metadata.creation_timestamp)
     }
 
+    /// Whether a drain would move it: it runs, and belongs neither to its node nor to a DaemonSet.
+    pub fn is_movable(&self) -> bool {
+        !self.has_ended()
+            && self.metadata.controller().is_none_or(|owner| !matches!(&*owner.kind, "DaemonSet" | "Node"))
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
     }

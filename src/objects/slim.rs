@@ -47,7 +47,9 @@ impl Slim for Pod {
 impl Slim for Node {
     fn slim(&mut self, _: &str, interner: &mut Interner) {
         let conditions = &mut self.status.conditions.0;
-        conditions.retain(|condition| condition.r#type == "Ready" || condition.status != Truth::False);
+        conditions.retain(|condition| {
+            condition.status != Truth::False || super::node::good_status(&condition.r#type) == Some(Truth::True)
+        });
         conditions.shrink_to_fit();
         interner.intern(&mut self.status.allocatable);
     }

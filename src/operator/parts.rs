@@ -38,7 +38,10 @@ pub struct Operator {
 impl Operator {
     pub fn new(settings: Settings, home_uid: String, writer: Writer, wakeups: Wakeups, metrics: Arc<Metrics>) -> Self {
         let (settings, pool, runbooks) = (Rc::new(settings), Rc::<Pool>::default(), Rc::new(Runbooks::built_in()));
-        let local = LiveCluster::new(settings.target.clone(), writer.clone(), pool.clone());
+        let local = LiveCluster {
+            metrics: settings.prometheus.clone(),
+            ..LiveCluster::new(settings.target.clone(), writer.clone(), pool.clone())
+        };
         let records = Rc::new(RecordClient::new(&settings, writer.clone(), runbooks.clone(), wakeups.clone()));
         Self {
             identity: Identity::Operator(format!("{}@{}", settings.install, digest(&[&home_uid]))),

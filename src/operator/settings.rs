@@ -1,8 +1,12 @@
 //! What an operator is started with.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, rc::Rc, time::Duration};
 
-use crate::{api::Span, cluster::Connection, inventory::ClusterSource};
+use crate::{
+    api::Span,
+    cluster::{Connection, MetricSource},
+    inventory::ClusterSource,
+};
 
 pub struct Settings {
     /// Where policies, records and the Lease are.
@@ -10,6 +14,7 @@ pub struct Settings {
     /// Where targets are.
     pub target: Connection,
     pub install: String,
+    pub prometheus: Option<Rc<dyn MetricSource>>,
     /// Where on the hub managed clusters are found. With none, MultiClusterPolicies are not read.
     pub cluster_sources: Vec<ClusterSource>,
     /// The file with the webhook's URL.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 pub const KEY: &str = "DaemonSet/agent";
 
 pub const PROBE_LABEL: &str = "unsnag.dev/probe";
+pub const NETWORK_PROBE: &str = "unsnag-probe-net-";
 pub const RESTORED_LABEL: &str = "unsnag.dev/restored";
 
 /// Makes the change one that needs no probe, since the pods are on the host's network.

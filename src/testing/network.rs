@@ -108,7 +108,7 @@ impl Network {
         if !store.is_watch_late && !Rc::ptr_eq(&store.policies, &self.policy_watch.borrow()) {
             self.policy_watch.send_replace(store.policies.clone());
         }
-        let lasting = world.failures.iter().find(|(start, _)| request.name().starts_with(start));
+        let lasting = world.failures.iter().find(|(start, _)| (request.name() + "\n").starts_with(start));
         fault.or(lasting.map(|(_, error)| Fault::Error(error.clone())))
     }
 }

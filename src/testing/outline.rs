@@ -58,6 +58,12 @@ pub fn events(log: &[Logged]) -> Vec<String> {
 pub fn write(logged: &Logged) -> Option<String> {
     match &logged.request {
         Request::Send(Write { verb: Verb::DryRun(_), .. }, _) => None,
+        // These go with every node, and have tests of their own.
+        Request::Send(write, _)
+            if write.name.starts_with(super::daemon_set::NETWORK_PROBE) || write.name == "unsnag-repair-nodes" =>
+        {
+            None
+        }
         Request::Send(write, _) if logged.took_effect => Some(name(write)),
         Request::Send(write, _) => Some(format!("cannot {}", name(write))),
         _ => None,

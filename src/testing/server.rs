@@ -11,8 +11,8 @@ use super::{
     world::Stored,
 };
 use crate::cluster::{
-    ACCESS_REVIEWS, ApiError, ApiServer, FIELD_MANAGER, Kind, Location, Purpose, Query, ReadError, SecretKey, Verb,
-    Write,
+    ACCESS_REVIEWS, ApiError, ApiServer, FIELD_MANAGER, Kind, Location, MetricAnswer, Purpose, Query, ReadError,
+    SecretKey, Verb, Write,
 };
 
 pub struct Server {
@@ -64,6 +64,10 @@ impl ApiServer for Server {
         }
     }
 
+    fn metrics(&self) -> Option<Rc<dyn crate::cluster::MetricSource>> {
+        Some(Rc::new(Self { network: self.network.clone(), location: self.location }))
+    }
+
     async fn send(&self, write: &Write, purpose: Purpose) -> Result<String, ApiError> {
         assert_eq!(write.location, self.location, "{write}");
         self.network.call(Request::Send(write.clone(), purpose), || self.network.world.borrow_mut().apply(write)).await
@@ -81,6 +85,18 @@ impl ApiServer for Server {
 
     async fn tcp_probe(&self, host: &str, port: u16) -> bool {
         self.read(format!("tcp_probe {host} {port}")).await.is_ok()
+    }
+}
+
+/// A query is the name of a node, whose field `metric` has the sample.
+#[async_trait(?Send)]
+impl crate::cluster::MetricSource for Server {
+    async fn ask(&self, query: &str) -> MetricAnswer {
+        match self.network.world.borrow().get(&format!("Node/{query}"))["metric"].as_i64() {
+            Some(0) => MetricAnswer::Fails,
+            Some(_) => MetricAnswer::Passes,
+            None => MetricAnswer::None("it returns no sample".to_owned()),
+        }
     }
 }
 
@@ -155,6 +171,19 @@ impl World {
             return Err(ApiError::Conflict(format!("{key} already exists")));
         }
         object["metadata"]["creationTimestamp"] = json!(self.now);
+        // The kubelet answers at once, unless the node says `hasNetwork: false`.
+        if write.name.starts_with(daemon_set::NETWORK_PROBE) {
+            if self.get(&format!("Node/{}", daemon_set::node_of(&object)))["hasNetwork"] == false {
+                let status = json!({"name": "image-0", "state": {"waiting": {"reason": "ContainerCreating"}}});
+                object["status"] = json!({"phase": "Pending", "containerStatuses": [status]});
+                let event = json!({"type": "Warning", "reason": "FailedCreatePodSandBox", "lastTimestamp": self.now,
+            "message": "failed to setup network for sandbox", "involvedObject": {"kind": "Pod", "name": write.name}});
+                self.set(&format!("Event/no-sandbox-{}", self.version), event);
+            } else {
+                let status = json!({"name": "image-0", "state": {"terminated": {"reason": "StartError"}}});
+                object["status"] = json!({"phase": "Failed", "containerStatuses": [status]});
+            }
+        }
         self.set(&key, object);
         Ok(key)
     }

@@ -119,6 +119,11 @@ impl World {
         self.failures.push((request.to_owned(), error));
     }
 
+    /// The same, for a request of just this name.
+    pub fn fail_exactly(&mut self, request: &str, error: ApiError) {
+        self.fail(&format!("{request}\n"), error);
+    }
+
     /// The workload cluster cannot be entered.
     pub fn cut_off(self, error: ReadError) -> Self {
         Self { connect_error: Some(error), ..self }

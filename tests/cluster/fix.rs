@@ -299,8 +299,9 @@ struct Targets {
 
 impl Targets {
     const FIXES: [&str; 4] = [
-        "daemonset/evicted",
-        "daemonset/switched --action RollingUpdate",
+        // They share their nodes, which the node check would not let them do.
+        "daemonset/evicted --waive NodeHealth",
+        "daemonset/switched --action RollingUpdate --waive NodeHealth",
         "clusterbootstrap/edge",
         "cluster.greenhouse.sap/remote",
     ];

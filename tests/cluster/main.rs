@@ -22,6 +22,7 @@ mod kubeconfigs;
 mod leadership;
 mod limits;
 mod manual;
+mod node_check;
 mod nodes;
 mod offline;
 mod on_call;

@@ -84,7 +84,7 @@ fn the_plan_lists_each_change_without_environment_values() {
     });
     for record in assert_all_repaired(&[case.starting_from(container("v1", password("hunter-old")))]) {
         let changes = &record["status"]["plan"]["changes"];
-        assert!(items(changes).any(|it| text(it) == "containers[agent].image: proved by Probe"), "{changes}");
+        assert!(items(changes).any(|it| text(it) == "containers[agent].image: to prove with Probe"), "{changes}");
         assert!(mentions(changes, "containers[agent].env"), "{changes}");
         assert!(!record.to_string().contains("hunter"), "{record}");
     }

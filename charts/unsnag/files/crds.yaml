@@ -257,6 +257,29 @@ spec:
                     nullable: true
                     pattern: ^([1-9][0-9]?|100)%$
                     x-kubernetes-int-or-string: true
+                  metrics:
+                    description: PromQL queries that must pass before a working pod goes, and after each soak.
+                    items:
+                      properties:
+                        name:
+                          description: What records call it.
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                          type: string
+                        query:
+                          description: It passes if it returns samples and none is 0. $(node), $(cluster), $(namespace) and $(name) are filled in.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      - query
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   onFailure:
                     description: What becomes of a node whose new pod fails. Stop leaves it so. Restore gives it a pod of the old revision.
                     enum:
@@ -327,6 +350,8 @@ spec:
                       - Probe
                       - Room
                       - UnprovenChange
+                      - NodeHealth
+                      - Metrics
                       type: string
                     maxItems: 8
                     type: array
@@ -1640,6 +1665,29 @@ spec:
                     nullable: true
                     pattern: ^([1-9][0-9]?|100)%$
                     x-kubernetes-int-or-string: true
+                  metrics:
+                    description: PromQL queries that must pass before a working pod goes, and after each soak.
+                    items:
+                      properties:
+                        name:
+                          description: What records call it.
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                          type: string
+                        query:
+                          description: It passes if it returns samples and none is 0. $(node), $(cluster), $(namespace) and $(name) are filled in.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      - query
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   onFailure:
                     description: What becomes of a node whose new pod fails. Stop leaves it so. Restore gives it a pod of the old revision.
                     enum:
@@ -1710,6 +1758,8 @@ spec:
                       - Probe
                       - Room
                       - UnprovenChange
+                      - NodeHealth
+                      - Metrics
                       type: string
                     maxItems: 8
                     type: array

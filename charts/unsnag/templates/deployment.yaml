@@ -1,6 +1,7 @@
 {{- if not .Values.accessOnly }}
 {{- $name := include "unsnag.name" . }}
 {{- $target := .Values.targetKubeconfig.secretName }}
+{{- $prometheus := .Values.prometheus | default dict }}
 {{- $webhook := (.Values.notifications).secretName }}
 apiVersion: apps/v1
 kind: Deployment
@@ -59,6 +60,13 @@ spec:
             {{- if $webhook }}
             - --notify-url-file=/etc/unsnag/notifications/url
             {{- end }}
+            {{- with $prometheus.url }}
+            - {{ print "--prometheus-url=" . | quote }}
+            {{- end }}
+            {{- if $prometheus.secretName }}
+            {{- if not $prometheus.url }}{{ fail "prometheus.secretName needs prometheus.url" }}{{ end }}
+            - --prometheus-headers-file=/etc/unsnag/prometheus/headers
+            {{- end }}
           {{- with .Values.extraEnv }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
@@ -85,7 +93,17 @@ spec:
             {{- if $webhook }}
             - {name: notifications, mountPath: /etc/unsnag/notifications, readOnly: true}
             {{- end }}
+            {{- if $prometheus.secretName }}
+            - {name: prometheus, mountPath: /etc/unsnag/prometheus, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with $prometheus.secretName }}
+        - name: prometheus
+          secret:
+            secretName: {{ quote . }}
+            items:
+              - {key: headers, path: headers}
+        {{- end }}
         {{- if $target }}
         - name: target
           secret:

@@ -77,6 +77,15 @@ kind: ServiceAccount
 {{- end }}
 {{- include "unsnag.grant" (dict "root" . "name" $name "rules" (uniq $cluster)) }}
 
+{{- /* Repairs of DaemonSets share one Lease, which keeps them off each other's nodes. */}}
+{{- if and .Values.namespaces (eq .Values.access.workloads "Repair") (not .Values.targetKubeconfig.secretName) }}
+  {{- $nodes := list
+    (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create"))
+    (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "unsnag-repair-nodes") "verbs" (list "get" "watch" "patch" "delete"))
+  }}
+  {{- include "unsnag.grant" (dict "root" . "name" (print $name "-nodes") "namespace" "kube-public" "rules" $nodes) }}
+{{- end }}
+
 {{- $lease := list
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create"))
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list $name) "verbs" (list "get" "patch"))

@@ -5,8 +5,8 @@ use strum::VariantArray;
 
 use crate::{
     api::{
-        Action, Limits, Mode, OnFailure, PolicySpec, Problem, ProblemRule, RemediationPolicy, Rollout, RolloutFlags,
-        RunbookRule, Span, Waiver,
+        Action, Limits, Metric, Mode, OnFailure, PolicySpec, Problem, ProblemRule, RemediationPolicy, Rollout,
+        RolloutFlags, RunbookRule, Span, Waiver,
     },
     cli::runbooks::Sources,
     engine::Key,
@@ -45,9 +45,14 @@ pub struct Args {
     /// Leave this node's pod alone. It may be given several times
     #[arg(long, value_name = "NAME")]
     skip_node: Vec<String>,
-    /// Go without a check: Probe, Room or UnprovenChange. It may be given several times
+    /// Go without a check: Probe, Room, UnprovenChange, NodeHealth or Metrics. It may be given several times
     #[arg(long, value_name = "CHECK", value_parser = one_of::<Waiver>)]
     waive: Vec<Waiver>,
+    /// A PromQL query that must return samples, none of them 0, before and after each pod.  It may be given several times
+    #[arg(long, value_name = "QUERY", requires = "prometheus_url")]
+    metric: Vec<String>,
+    #[command(flatten)]
+    pub prometheus: crate::cli::prometheus::Args,
     /// Replace the pods although OnDelete looks deliberate
     #[arg(long)]
     allow_deliberate: bool,
@@ -100,6 +105,10 @@ impl Args {
             on_failure: Some(self.on_failure.unwrap_or(OnFailure::Restore)),
             skip_nodes: None,
             waive: self.waive.clone(),
+            metrics: (1..)
+                .zip(&self.metric)
+                .map(|(number, query)| Metric { name: format!("metric-{number}"), query: query.clone() })
+                .collect(),
             by_flags: RolloutFlags {
                 skipped_nodes: self.skip_node.clone(),
                 allows_any_deliberate: self.allow_deliberate,

@@ -15,7 +15,11 @@ use std::{io::IsTerminal, rc::Rc};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Error, confirm, connect::Clusters, encode::DataFormat, print};
+use super::{
+    connect::Clusters,
+    encode::DataFormat,
+    outcome::{Error, confirm, print},
+};
 use crate::{
     api::{Action, Approval, Mode, RecordStatus, Target},
     cluster::{ApiError, ApiServer, Lease, LiveCluster, Reader},
@@ -37,7 +41,8 @@ const ANOTHER_RUN: &str = "another run of `unsnag fix` is repairing it";
 
 pub async fn run(clusters: &Clusters, args: Args) -> super::Outcome {
     let context = clusters.only()?;
-    let cluster: Rc<dyn ApiServer> = Rc::new(LiveCluster::unfenced(context.connection));
+    let cluster: Rc<dyn ApiServer> =
+        Rc::new(LiveCluster { metrics: args.prometheus.open()?, ..LiveCluster::unfenced(context.connection) });
     let (runbooks, screen) = (args.sources.registry()?, Screen::new(args.output));
     let namespace = args.namespace.as_ref().unwrap_or(&context.namespace);
     let (target, keys) = find::target(&Reader::live("", cluster.clone()), &runbooks, &args, namespace).await?;

@@ -40,6 +40,12 @@ pub fn recover(
         }
         RecoveryState::Write(_) => {}
         RecoveryState::Waiting => status.damage = damage,
+        RecoveryState::Unwell(message) => {
+            status.damage = damage;
+            if has_failed {
+                status.message = message;
+            }
+        }
     }
     has_failed.then(|| situation.requeue(Poll::Idle, None))
 }

@@ -3,7 +3,7 @@
 use super::state::Hub;
 use crate::{
     api::Mode,
-    cluster::{Connection, LiveCluster, backoff},
+    cluster::{Connection, backoff},
     engine::{Key, after, gate::candidates},
     inventory::Credential,
     operator::{
@@ -68,11 +68,7 @@ async fn connect(hub: &Rc<Hub>, cluster: &TargetCluster, credential: &Credential
     match cluster.live().filter(|_| is_same_cluster) {
         Some(live) => live.connection.take_credentials_of(&connection),
         None => {
-            let live = LiveCluster::new(
-                connection.with_deadline(LATER_ANSWERS),
-                hub.local.writer.clone(),
-                hub.local.pool.clone(),
-            );
+            let live = hub.local.beside(connection.with_deadline(LATER_ANSWERS));
             cluster.live.replace(Some(Rc::new(live)));
         }
     }

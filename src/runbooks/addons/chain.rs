@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     errors::{self, awaited},
-    journal::{AddonDamage, AddonJournal},
+    journal::{AddonDamage, AddonJournal, Task},
     objects::{App, Bootstrap, CLUSTER_NAME, Install, State},
 };
 use crate::{
@@ -111,16 +111,23 @@ impl AddonChain {
                 chain.packages.push(package);
             }
         }
-        let damaged = request.damage.read::<AddonDamage>().ok().map(|damage| damage.daemon_set);
+        let (damage, journal) =
+            (request.damage.read::<AddonDamage>().ok(), request.journal.read::<AddonJournal>().unwrap_or_default());
         for set in sets {
+            let damage = damage.as_ref().filter(|damage| damage.daemon_set == set.metadata.path());
             if marker::is_marked(&set.metadata)
-                || damaged == Some(set.metadata.path())
+                || damage.is_some()
                 || chain.packages.iter().any(|it| it.daemon_sets.contains(&set.metadata.path()))
             {
                 let is_ignored = set.metadata.is_ignored()
                     || (request.depth == Depth::Repair && is_in_ignored_namespace(&remote, &set.metadata).await?);
                 chain.ignored.extend(is_ignored.then(|| set.metadata.path()));
-                let roll = DaemonSetRepair::gather(&remote, set, Problem::AddonReconcileFailed, request);
+                let is_in_hand = matches!(journal.tasks.get(journal.finished), Some(Task::Roll { daemon_set, .. }) if *daemon_set == set.metadata.path());
+                let (unbegun, whole) = Default::default();
+                let (journal, damage) =
+                    (if is_in_hand { &journal.roll } else { &unbegun }, damage.map_or(&whole, |damage| &damage.nodes));
+                let roll =
+                    DaemonSetRepair::gather(&remote, set, Problem::AddonReconcileFailed, request, journal, damage);
                 chain.rolls.push(Box::pin(roll).await?);
             }
         }

@@ -82,7 +82,7 @@ impl Facts {
         if is_about_restoring(sent) {
             return self.answers.restore.take_in(reader, write, reply).await;
         }
-        let Some(reach) = sent["metadata"]["annotations"][REACH].as_str().map(RoomScope::parse) else {
+        let Some(reach) = scope_of(write) else {
             let refusal = reply.err().filter(|_| *write.kind == *Pod::KIND).map(ApiError::to_string);
             self.answers.probe_refusals.extend(refusal.clone());
             return Ok(refusal.is_some());
@@ -121,6 +121,12 @@ impl Facts {
         self.answers.successors.insert(reach.text().to_owned(), (successor, surroundings));
         Ok(true)
     }
+}
+
+/// For a dry run of the successor.
+pub fn scope_of(write: &Write) -> Option<RoomScope<'_>> {
+    let Verb::DryRun(sent) = &write.verb else { return None };
+    sent["metadata"]["annotations"][REACH].as_str().map(RoomScope::parse)
 }
 
 /// Watches are fed by the API server's own cache, which can lag too. A node that is to lose its pod is read past it.

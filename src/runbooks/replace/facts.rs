@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, rc::Rc};
 
 use super::{
     answers::Answers,
+    metrics::{MetricAnswers, MetricJournal},
     owned, proof,
     proof::{PodDependencies, Successor},
 };
@@ -34,6 +35,7 @@ pub struct Facts {
     /// What the template depends on. It is read for a plan only, since a repair judges the admitted pod.
     pub surroundings: Option<PodDependencies>,
     pub answers: Answers,
+    pub metrics: MetricAnswers,
     pub freshness: Freshness,
     /// What a diagnosis without a plan has seen that would keep a successor from starting.
     pub foreseen: Vec<Cause>,
@@ -69,6 +71,7 @@ impl Facts {
             rollout: request.rollout.clone(),
             surroundings: None,
             answers: Answers::default(),
+            metrics: MetricAnswers::default(),
             freshness: Freshness::AtRest,
         };
         let is_running = request.action.is_some();
@@ -79,6 +82,19 @@ impl Facts {
 
         facts.freshness = reader.freshness();
         Ok(facts)
+    }
+
+    /// Asks what the journal says is due. For a plan it asks about one working pod, unless a broken one goes first.
+    pub async fn read_metrics(&mut self, reader: &Reader, journal: &MetricJournal, request: &GatherRequest) {
+        let mut nodes = journal.due(request.now);
+        if request.depth == Depth::Repair && request.action.is_none() && self.old_pods().all(Pod::is_ready) {
+            nodes.extend(self.old_pods().map(Pod::node).next());
+        }
+        let cluster = match self.problem {
+            Problem::AddonReconcileFailed => &request.name,
+            _ => request.cluster.name().and_then(|path| path.rsplit('/').next()).unwrap_or_default(),
+        };
+        self.metrics = MetricAnswers::read(reader, nodes, self.workload.meta(), cluster, &request.rollout).await;
     }
 
     /// A first look, so that a plan shows most obstacles before anyone approves it.

@@ -28,6 +28,11 @@ pub fn owner_reference(owner: &Target) -> Value {
     json!({"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid})
 }
 
+/// A probe or a standby, of any repair.
+pub fn is_ours(pod: &Pod) -> bool {
+    pod.metadata.label(PROBE_LABEL).is_some()
+}
+
 pub fn probe_selector(owner: &Meta) -> Selector {
     Selector::of(PROBE_LABEL, &owner.uid)
 }

@@ -53,13 +53,15 @@ pub struct Eviction<'a> {
 }
 
 impl Facts {
-    /// Clears once the pod may be evicted. `also` adds the caller's own checks to each proof of the successor.
+    /// Clears once the pod may be evicted. `also` adds the caller's own checks to each proof of the successor, and
+    /// `baseline` notes how things stand once the probe has passed.
     pub fn preflight(
         &self,
         context: &StepContext,
         eviction: &Eviction,
         probes: &mut ProbeJournal,
         also: impl Fn() -> Cleared,
+        baseline: impl FnOnce(&mut ProbeJournal) -> Cleared,
     ) -> Cleared {
         let &Eviction { next: (node, old), batch, turn, room, has_others_in_flight, is_first_proof } = eviction;
         if let Some(cause) = self.budget_trouble(old) {
@@ -80,6 +82,7 @@ impl Facts {
             self.probe(context, &Batch { pods: &unprobed, turn }, probes)?;
             probes.pulled.extend(unprobed.iter().map(|(node, _)| node.name().to_owned()));
         }
+        baseline(probes)?;
         self.clear_probes(context, probes)?;
         prove()?;
         self.take_claim(context)
@@ -142,8 +145,7 @@ impl Facts {
 
     /// An eviction would be refused, or a budget cannot be worked out at all.
     pub fn budget_trouble(&self, old: &Pod) -> Option<Cause> {
-        let budgets: Vec<_> =
-            self.budgets.iter().flatten().filter(|budget| budget.covers(&old.metadata.labels)).collect();
+        let budgets: Vec<_> = self.budgets.iter().flatten().filter(|budget| budget.applies_to(old)).collect();
         let cause = |message: String| Cause::new(Reason::DisruptionBudget, message).at([old.node()]);
         match budgets.as_slice() {
             [] => None,

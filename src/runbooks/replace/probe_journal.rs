@@ -50,3 +50,7 @@ pub struct ProbeFailure {
     pub retry_at: Timestamp,
     pub cause: Cause,
 }
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -28,7 +28,12 @@ impl Facts {
             window => window,
         };
         let soak = if asked.is_zero() { asked } else { asked.max(until_killed) };
-        soak.max(seconds(self.workload.min_ready_seconds()))
+        // The controller must not go on before both answers are in.
+        let rollout = &context.policy.rollout;
+        let has_metrics = context.action == Action::RollingUpdate && !rollout.metrics_in_force().is_empty();
+        let until_answered =
+            if has_metrics { asked + super::metrics::scrape_gap(rollout) + seconds(15) } else { SignedDuration::ZERO };
+        soak.max(until_answered).max(seconds(self.workload.min_ready_seconds()))
     }
 }
 

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::{
     replace::{
-        DaemonSetJournal, DaemonSetRepair, Probes, StatefulSetJournal, StatefulSetRepair, undo_beside, undo_daemon_set,
+        DaemonSetJournal, DaemonSetRepair, Probes, StatefulSetJournal, StatefulSetRepair, release_nodes, undo_beside,
+        undo_daemon_set,
     },
     rollouts::classify,
 };
@@ -43,7 +44,8 @@ impl Runbook for OnDeleteRunbook {
 
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
         let Some(set) = reader.get::<DaemonSet>(&request.namespace, &request.name).await? else { return Ok(None) };
-        Ok(Some(Box::new(DaemonSetRepair::gather(reader, set, self.problem(), request).await?)))
+        let (journal, damage) = (request.journal.read().unwrap_or_default(), request.damage.read().unwrap_or_default());
+        Ok(Some(Box::new(DaemonSetRepair::gather(reader, set, self.problem(), request, &journal, &damage).await?)))
     }
 
     async fn undo(&self, reader: &Reader, request: &UndoRequest<'_>, journal: &mut Journal) -> Undo {
@@ -51,8 +53,12 @@ impl Runbook for OnDeleteRunbook {
         let probes = journal.edit(DaemonSetJournal::note_undo).unwrap_or(Probes::MayExist);
         match reader.get::<DaemonSet>(&request.key.namespace, &request.key.name).await {
             Ok(Some(set)) => undo_daemon_set(reader, &set, probes, request).await,
-            // Its probes and its claim go with it.
-            Ok(None) => Undo::Done,
+            // Its probes and its own Lease go with it.
+            Ok(None) => {
+                Undo::of([
+                    release_nodes(reader, &format!("{}/{}", request.key.namespace, request.key.name), request).await
+                ])
+            }
             Err(error) => Undo::Blocked(error),
         }
     }

@@ -264,6 +264,7 @@ impl Bed {
     pub fn tidy(&self) {
         let api = &self.api;
         [POLICIES, MULTI_CLUSTER_POLICIES, RECORDS].iter().for_each(|collection| api.delete(collection));
+        api.delete("/apis/coordination.k8s.io/v1/namespaces/kube-public/leases");
         crds::delete_objects(api);
         let mut namespaces = take(&mut *self.more_namespaces.lock().unwrap());
         namespaces.push(self.namespace.clone());

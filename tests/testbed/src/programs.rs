@@ -17,6 +17,13 @@ pub fn path(program: &str) -> PathBuf {
     path
 }
 
+pub fn prometheus() -> PathBuf {
+    match env::var_os(FOLDER_VARIABLE) {
+        Some(_) => path("prometheus"),
+        None => conda_environment("prometheus", &["prometheus"]).join("prometheus"),
+    }
+}
+
 fn install() -> PathBuf {
     let version = env::var(VERSION_VARIABLE).unwrap_or(KUBERNETES.to_owned());
     let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
@@ -44,7 +51,7 @@ fn conda_environment(name: &str, packages: &[&str]) -> PathBuf {
             panic!(
                 "the test bed needs micromamba, mamba or conda on the PATH: see https://mamba.readthedocs.io. Or set \
                  {FOLDER_VARIABLE} to a folder that holds etcd, kube-apiserver, kube-controller-manager, \
-                 kube-scheduler, kubectl and helm"
+                 kube-scheduler, kubectl, helm and prometheus"
             );
         };
         assert!(output.status.success(), "cannot install {wanted}: {}", String::from_utf8_lossy(&output.stderr));

@@ -5,12 +5,13 @@ use jiff::Timestamp;
 
 use super::{
     journal::{DaemonSetJournal, Members, Restore},
+    node_check::Judgement,
     node_set::NodeSet,
     replaced_nodes::ReplacedNodes,
     switch::give_up_ownership,
 };
 use crate::{
-    api::{Action, Cause, Journal, Target, UnreadableJournal},
+    api::{Cause, Journal, Target, UnreadableJournal},
     cluster::{ApiError, Meta, ReadError, Reader, Resource, Verb, Write, decode},
     engine::{
         Activity, Details, Diagnose, Failure, Inputs, Next, Proposal, RecoveryState, Repair, ReplacesPods, Step,
@@ -61,18 +62,17 @@ impl DaemonSetRepair {
                 self.facts.old_pods(),
             ));
         }
+        self.note_survey(&mut journal.node_check, context.now);
+        let (judgement, metrics) = self.judge(context, journal);
         let node_set = self.node_set(context, journal);
         if let Some(replaced) = journal.replaced.as_mut().filter(|_| context.changed_at.is_some()) {
             replaced.update(&node_set, context.now);
         }
-
-        let failure = match self.failure(context, &node_set, journal) {
+        let failure = match self.failure(context, &node_set, journal).or(judgement.harm) {
             Some(failure) => failure,
             None => {
-                let step = match context.action {
-                    Action::RollingUpdate => self.roll(context, &node_set, journal),
-                    _ => self.replace(context, &node_set, journal),
-                };
+                let judgement = Judgement { harm: None, ..judgement };
+                let step = self.step(context, &node_set, judgement, metrics, journal);
                 let Some(failure) = overdue(context, &node_set, &step.next) else { return step };
                 failure
             }
@@ -193,7 +193,7 @@ impl Repair for DaemonSetRepair {
         write: &Write,
         reply: Result<&str, &ApiError>,
     ) -> Result<bool, ReadError> {
-        self.facts.take_in(reader, write, reply).await
+        self.take_in(reader, write, reply).await
     }
 
     fn pods(&self) -> Option<&dyn ReplacesPods> {

@@ -25,7 +25,8 @@ impl DaemonSetRepair {
             rollout: &context.policy.rollout,
         };
         let causes = troubles.into_iter().chain(self.facts.misspelt_nodes(context)).chain(proof.obstacles());
-        Hold::unless_clear(causes.chain(self.node_troubles(context, node_set)))
+        let metric = self.facts.metrics.trouble().filter(|_| context.changed_at.is_none());
+        Hold::unless_clear(causes.chain(self.node_troubles(context, node_set)).chain(metric))
     }
 
     /// The old pods whose nodes would take a new one, in the order in which they go.
@@ -35,12 +36,18 @@ impl DaemonSetRepair {
 
     /// `ReplacePods` passes such nodes over until no other is left. The DaemonSet controller would not.
     pub fn node_troubles(&self, context: &StepContext, node_set: &NodeSet) -> Vec<Cause> {
-        let has_other_work = !self.turn(node_set).is_empty() || node_set.in_flight().next().is_some();
+        let turn = self.turn(node_set);
+        let is_cure = context.action == Action::ReplacePods && turn.iter().any(|(_, old)| !old.is_ready());
+        let outage =
+            self.outage(node_set, context.now).filter(|_| !is_cure && turn.iter().any(|(_, old)| old.is_ready()));
+        let has_other_work =
+            turn.iter().any(|old| self.drain_of(*old).is_none()) || node_set.in_flight().next().is_some();
         if context.action == Action::ReplacePods && has_other_work {
-            return Vec::new();
+            return Vec::from_iter(outage);
         }
         let closed = node_set.in_turn().into_iter().flat_map(|(node, _)| self.facts.why_no_new_pod(node));
-        closed.chain(node_set.dead_nodes()).collect()
+        let draining = turn.iter().filter_map(|old| self.drain_of(*old));
+        outage.into_iter().chain(closed).chain(node_set.dead_nodes()).chain(draining).collect()
     }
 
     /// Whether the controller counts more Ready pods than we see. A restore then waits, since the successor may be Ready.

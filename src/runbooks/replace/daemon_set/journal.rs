@@ -2,22 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::replaced_nodes::ReplacedNodes;
+use super::{node_check::NodeCheck, replaced_nodes::ReplacedNodes};
 use crate::{
     api::Cause,
     cluster::Resource,
     engine::Failure,
     objects::{Node, Pod, Workload},
-    runbooks::replace::{Probes, probe_journal::ProbeJournal},
+    runbooks::replace::{
+        Probes,
+        metrics::MetricJournal,
+        probe_journal::{ProbeJournal, is_default},
+        tags::Tags,
+    },
     text::{clip, some_of},
 };
-
-const TAG: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -29,6 +30,10 @@ pub struct DaemonSetJournal {
     pub patch: Patch,
     #[serde(rename = "taken", skip_serializing_if = "Option::is_none")]
     pub replaced: Option<ReplacedNodes>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_check: NodeCheck,
+    #[serde(skip_serializing_if = "is_default")]
+    pub metrics: MetricJournal,
     /// From the failure on, if the policy asks for a restore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<Restore>,
@@ -71,19 +76,15 @@ pub struct Members {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum List {
-    Only(String),
-    AllBut(String),
-}
-
-fn tag(node: &Node) -> String {
-    STANDARD.encode(Sha256::digest(node.name())).chars().take(TAG).collect()
+    Only(Tags),
+    AllBut(Tags),
 }
 
 impl Members {
     pub fn now(workload: &Workload, since: Timestamp) -> Self {
         let occupied: BTreeSet<_> = workload.pods().map(Pod::node).collect();
         let (with, without): (Vec<_>, Vec<_>) = workload.all_nodes().partition(|node| occupied.contains(node.name()));
-        let tags = |nodes: Vec<&Node>| nodes.into_iter().map(tag).collect();
+        let tags = |nodes: Vec<&Node>| Tags::of(nodes.into_iter().map(Resource::name));
         Self {
             since,
             list: if with.len() <= without.len() + 100 { List::Only(tags(with)) } else { List::AllBut(tags(without)) },
@@ -92,12 +93,10 @@ impl Members {
 
     pub fn test(&self) -> impl Fn(&Node) -> bool {
         let (List::Only(tags) | List::AllBut(tags)) = &self.list;
-        let tags: BTreeSet<_> = tags.as_bytes().chunks(TAG).collect();
+        let is_listed = tags.test();
         move |node| match self.list {
-            List::Only(_) => tags.contains(tag(node).as_bytes()),
-            List::AllBut(_) => {
-                !tags.contains(tag(node).as_bytes()) && node.metadata.creation_timestamp <= Some(self.since)
-            }
+            List::Only(_) => is_listed(node.name()),
+            List::AllBut(_) => !is_listed(node.name()) && node.metadata.creation_timestamp <= Some(self.since),
         }
     }
 }
@@ -115,6 +114,9 @@ pub struct Restore {
     /// How old the successor was when it failed. Younger ones may be about to fail too.
     #[serde(default)]
     pub failed_after_seconds: i64,
+    /// When the last old pod was Ready again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub done_at: Option<Timestamp>,
 }
 
 /// One for each pod that stood in the way, so that a write which is sent again uses none up.
@@ -127,7 +129,15 @@ pub struct Try {
 impl Restore {
     pub fn after(failure: Failure, age: SignedDuration, now: Timestamp) -> Self {
         let (message, cause) = (clip(&failure.message, 400), failure.causes.into_iter().next());
-        Self { since: now, message, cause, tries: BTreeMap::new(), restored: 0, failed_after_seconds: age.as_secs() }
+        Self {
+            since: now,
+            message,
+            cause,
+            tries: BTreeMap::new(),
+            restored: 0,
+            done_at: None,
+            failed_after_seconds: age.as_secs(),
+        }
     }
 
     pub fn ending(&self, reason: &'static str, outcome: &str) -> Failure {

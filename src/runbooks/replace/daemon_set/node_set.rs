@@ -37,6 +37,15 @@ pub struct NodeEntry<'a> {
     pub state: NodeState<'a>,
     /// Whether it had its pod of the new revision before the repair began.
     pub was_current: bool,
+    /// Its pod of the new revision, unless that is leaving.
+    pub successor: Option<&'a Pod>,
+}
+
+impl NodeEntry<'_> {
+    /// Whether it has lost its old pod since the repair began.
+    pub fn is_touched(&self) -> bool {
+        !self.was_current && (self.successor.is_some() || self.state == NodeState::Empty)
+    }
 }
 
 pub struct NodeSet<'a> {
@@ -72,6 +81,16 @@ impl<'a> NodeSet<'a> {
                     NodeState::Skipped
                 }
                 _ if is_skipped => continue,
+                NodeState::Unproven(pod)
+                    if !node.is_ready() && journal.node_check.has_put_down_to_chance(node.name()) =>
+                {
+                    NodeState::Dead(pod)
+                }
+                NodeState::Soaked
+                    if journal.node_check.holds_back(node.name()) || journal.metrics.owes(node.name()) =>
+                {
+                    pod.map_or(NodeState::Empty, NodeState::Unproven)
+                }
                 state => state,
             };
             match (is_member.as_ref().map_or(pod.is_some(), |is_member| is_member(node)), state) {
@@ -79,7 +98,8 @@ impl<'a> NodeSet<'a> {
                     let predates =
                         |pod: &Pod| pod.metadata.creation_timestamp.is_some_and(|at| after(at, seconds(1)) <= began);
                     let was_current = !is_replaced && pod.is_some_and(|pod| workload.is_current(pod) && predates(pod));
-                    node_set.entries.push(NodeEntry { node, state, was_current })
+                    let successor = pod.filter(|pod| workload.is_current(pod) && !pod.metadata.is_deleting());
+                    node_set.entries.push(NodeEntry { node, state, was_current, successor })
                 }
                 (false, NodeState::Unproven(pod)) => node_set.newcomers.push(pod),
                 _ => {}
@@ -97,10 +117,15 @@ impl<'a> NodeSet<'a> {
             created < began
                 && node.readiness_since().is_none_or(|since| since < created || after(created, SUSPECT_FOR) < since)
         });
+        let went_down_much_later = pod
+            .metadata
+            .creation_timestamp
+            .is_some_and(|created| node.readiness_since() > Some(after(created, self.soak + SUSPECT_FOR)));
         let has_soaked = self.workload.has_soaked(pod, self.soak, now);
         match (self.workload.is_current(pod), pod.metadata.is_deleting()) {
             (false, is_leaving) if !starts_pods && (!is_leaving || was_down) => NodeState::Dead(pod),
             (true, _) if !starts_pods && was_down && outlived_its_pod => NodeState::Dead(pod),
+            (true, false) if !starts_pods && went_down_much_later => NodeState::Dead(pod),
             (_, true) => NodeState::Empty,
             (false, _) => NodeState::Old(pod),
             (true, _) if has_soaked && (node.is_ready() || (starts_pods && was_down)) => NodeState::Soaked,
@@ -163,12 +188,12 @@ impl<'a> NodeSet<'a> {
         created.map_or(SignedDuration::ZERO, |created| now.duration_since(created).min(SUSPECT_FOR))
     }
 
-    /// The old pods on live nodes, in the order in which they go: the unready first, and those on departing nodes last.
+    /// The old pods on live nodes, in the order in which they go: the unready first, and then those on departing nodes last.
     pub fn in_turn(&self) -> Vec<OldPod<'a>> {
         let old =
             |entry: &NodeEntry<'a>| if let NodeState::Old(pod) = entry.state { Some((entry.node, pod)) } else { None };
         let mut turn: Vec<_> = self.entries.iter().filter_map(old).collect();
-        turn.sort_by_key(|(node, pod)| (node.is_retiring(), pod.is_ready()));
+        turn.sort_by_key(|(node, pod)| (pod.is_ready(), node.is_retiring()));
         turn
     }
 
@@ -195,7 +220,10 @@ impl<'a> NodeSet<'a> {
 
     /// When the next pod will have soaked.
     pub fn next_soaked(&self) -> Option<Timestamp> {
-        self.unproven().filter_map(|pod| self.workload.soaked_at(pod, self.soak)).min()
+        self.unproven()
+            .filter_map(|pod| self.workload.soaked_at(pod, self.soak))
+            .filter(|at| self.workload.read_at < *at)
+            .min()
     }
 
     fn unproven(&self) -> impl Iterator<Item = &'a Pod> {

@@ -104,9 +104,16 @@ impl DaemonSetRepair {
         pace.max(1)
     }
 
-    pub fn done(&self, node_set: &NodeSet) -> Next {
+    pub fn done(&self, node_set: &NodeSet, check: &super::node_check::NodeCheck) -> Next {
         let (proved, skipped) = (node_set.soaked_count(), some_of(node_set.skipped()));
-        let message = format!("{proved} of {} run a Ready pod of the new revision", count(node_set.len(), "node"));
+        let mut message = format!("{proved} of {} run a Ready pod of the new revision", count(node_set.len(), "node"));
+        let troubles = check.earlier_troubles as usize + check.recent_troubles.len();
+        if troubles > 0 {
+            message += &format!("; {} had trouble, at a rate that chance explains", count(troubles, "node"));
+        }
+        if check.unprobed > 0 {
+            message += &format!("; no probe could test the pod network of {}", count(check.unprobed as usize, "node"));
+        }
         if proved == 0 {
             Next::Superseded("no node is left on which the new revision could be proved".to_owned())
         } else if skipped.is_empty() {

@@ -1,13 +1,14 @@
 //! `ReplacePods`: evicts old pods a few at a time, and leaves the DaemonSet untouched.
 
-use super::{journal::DaemonSetJournal, node_set::NodeSet};
+use super::{journal::DaemonSetJournal, node_check::unsteady_on, node_set::NodeSet};
 use crate::{
+    api::Waiver,
     cluster::{Resource, Write},
     engine::{Activity, Hold, Next, Step, StepContext},
     runbooks::replace::{
         DaemonSetRepair,
         answers::RoomScope,
-        facts::Cleared,
+        facts::{Cleared, OldPod},
         preflight::{Eviction, eviction_step},
         probe,
     },
@@ -34,10 +35,12 @@ impl DaemonSetRepair {
         journal: &mut DaemonSetJournal,
     ) -> Cleared<Next> {
         if node_set.is_complete() {
-            return Ok(self.done(node_set));
+            return Ok(self.done(node_set, &journal.node_check));
         }
         self.facts.renew_claim(context)?;
-        let (turn, probes) = (self.turn(node_set), &mut journal.probes);
+        let DaemonSetJournal { probes, node_check, metrics, replaced, .. } = journal;
+        let mut turn = self.turn(node_set);
+        self.put_in_order(&mut turn, node_check);
         let in_flight = node_set.in_flight().count();
         // The first pod goes only once every node is in a known state.
         let room = if context.changed_at.is_none() && in_flight > 0 {
@@ -46,12 +49,17 @@ impl DaemonSetRepair {
             self.pace(context, node_set).saturating_sub(in_flight)
         };
         probes.pulled.retain(|pulled| turn.iter().any(|(node, _)| node.name() == pulled));
-        let next_up = &turn[..turn.len().min(room).min(probe::AT_ONCE)];
+        let rival_on = self.rival_test(context);
+        let is_free = |old: &OldPod| self.drain_of(*old).is_none() && rival_on(old.0.name()).is_none();
+        // A working pod does not go ahead of a broken one that waits for its node.
+        let is_its_turn = |(_, old): &OldPod| turn.first().is_some_and(|(_, first)| first.is_ready() == old.is_ready());
+        let next_up: Vec<_> =
+            turn.iter().copied().take_while(is_its_turn).filter(is_free).take(room.min(probe::AT_ONCE)).collect();
         let Some(&(node, old)) = next_up.first() else {
-            return Ok(if in_flight > 0 {
-                self.await_successors(context, node_set, Activity::Verifying)
-            } else {
-                self.await_nodes(context, node_set)
+            return Ok(match turn.iter().find_map(|(node, _)| rival_on(node.name())) {
+                _ if in_flight > 0 => self.await_successors(context, node_set, Activity::Verifying),
+                Some(hold) => hold.into(),
+                None => self.await_nodes(context, node_set),
             });
         };
         if !self.set.spec.update_strategy.is_on_delete() && self.facts.unless_claimed(context).is_ok() {
@@ -60,16 +68,37 @@ impl DaemonSetRepair {
         self.may_begin(context, node_set)?;
         // A repair that could not finish does not begin. From then on, only the next node is looked into.
         let is_beginning = context.changed_at.is_none() && self.facts.probes.is_empty() && probes.pulled.is_empty();
+        // The first proof brings the survey, by which the nodes are chosen.
+        if is_beginning && self.wants_all_pods {
+            self.facts.prove(context, &turn, RoomScope::EveryNode)?;
+        }
         let eviction = Eviction {
             next: (node, old),
-            batch: next_up,
+            batch: &next_up,
             turn: &turn,
             room: if is_beginning { RoomScope::EveryNode } else { RoomScope::Node(node.name()) },
             has_others_in_flight: in_flight > 0,
             is_first_proof: is_beginning,
         };
-        self.facts.preflight(context, &eviction, probes, || self.can_restore(context, &turn))?;
-        journal.replaced.iter_mut().for_each(|replaced| replaced.note((node, old)));
+        let baseline = |probes: &mut _| {
+            if node_check.network.through != node.name() {
+                self.probe_network_before(context, &[(node, old)], &mut node_check.network, probes)?;
+            }
+            metrics.pass_before(context, &self.facts.metrics, old.is_ready().then(|| node.name()).into_iter())
+        };
+        self.facts.preflight(context, &eviction, probes, || self.can_restore(context, node_set, &turn), baseline)?;
+        let in_hand = node_set.replaced_in_flight().map(|entry| entry.node.name());
+        self.claim_nodes(context, &Vec::from_iter(in_hand.chain([node.name()])))?;
+
+        replaced.iter_mut().for_each(|replaced| replaced.note((node, old)));
+        if old.is_ready() {
+            metrics.owe(context, node.name());
+        }
+        if !context.policy.rollout.waives(Waiver::NodeHealth) {
+            let neighbours = self.facts.workload.neighbours_of(node.name(), old).unwrap_or_default();
+            node_check.note_unsteady(unsteady_on(node, neighbours.into_iter(), &self.set.metadata, context.now));
+            node_check.watch(node, context.now);
+        }
         Ok(Next::Change(Write::evict(old)))
     }
 
@@ -86,6 +115,12 @@ impl DaemonSetRepair {
             nodes => format!("waiting for the new pod on {nodes} to be Ready for {}", crate::api::Span(soak)),
         };
         let shutdown = node_set.shutdown(context.progress_at, self.set.spec.template.spec.grace_period());
-        Next::wait(activity, message).needing(soak + shutdown).until(node_set.next_soaked())
+        let rollout = &context.policy.rollout;
+        let answers = if rollout.metrics_in_force().is_empty() {
+            jiff::SignedDuration::ZERO
+        } else {
+            2 * crate::runbooks::replace::metrics::scrape_gap(rollout)
+        };
+        Next::wait(activity, message).needing(soak + shutdown + answers).until(node_set.next_soaked())
     }
 }

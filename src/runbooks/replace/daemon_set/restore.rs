@@ -25,6 +25,8 @@ use crate::{
 const MOST_TRIES: u32 = 5;
 /// An old pod may start while the broken one still holds a socket or a lock, and crash once or twice for that.
 const RESTARTS_BORNE: u32 = 2;
+/// How long a harmed node may take to work again. A neighbour may be in a back-off.
+const COMING_BACK: SignedDuration = seconds(120);
 const STEADY_AFTER_RESTART: SignedDuration = seconds(10);
 
 enum NodeStep {
@@ -91,11 +93,38 @@ impl DaemonSetRepair {
         } else if restore.restored == 0 {
             Next::Failed(restore.ending("PodsFailed", "no node is left to restore"))
         } else {
-            Next::Failed(restore.ending(
-                "Restored",
-                &format!("a pod of the old revision is Ready again on {}", count(restore.restored, "node")),
-            ))
+            self.see_nodes_come_back(context, restore, &journal.node_check)
         }
+    }
+
+    /// The old pods are Ready. Whether that has undone the harm is another matter.
+    fn see_nodes_come_back(
+        &self,
+        context: &StepContext,
+        restore: &mut Restore,
+        check: &super::node_check::NodeCheck,
+    ) -> Next {
+        let back = format!("a pod of the old revision is Ready again on {}", count(restore.restored, "node"));
+        if !restore.cause.as_ref().is_some_and(|cause| cause.is("NodeHarmed")) {
+            return Next::Failed(restore.ending("Restored", &back));
+        }
+        let unwell = check.harmed().find_map(|(node, watched)| {
+            let probe = self
+                .has_no_sandbox(context, node, watched.probes + 1)
+                .then(|| "a probe on the pod network gets no sandbox".to_owned());
+            Some((node, self.still_unwell(node, watched.since, &check.unsteady).or(probe)?))
+        });
+        let Some((node, what)) = unwell else {
+            return Next::Failed(restore.ending("Restored", &format!("{back}, and the node works again")));
+        };
+        let until = after(*restore.done_at.get_or_insert(context.now), COMING_BACK);
+        if context.now < until {
+            let message = format!("{back}; waiting for {node} to work again: {what}");
+            return Next::wait(Activity::Restoring, message)
+                .needing(2 * COMING_BACK + self.set.spec.template.spec.grace_period())
+                .until(Some(until));
+        }
+        Next::Failed(restore.ending("NodeHarmed", &format!("{back}, but {node} has not come back: {what}")))
     }
 
     /// A successor that works is never replaced, so one that will crash at the same age must be waited for.

@@ -49,7 +49,7 @@ impl DaemonSetRepair {
 
     /// Clears if every old revision among these pods could be put back, or the policy does not ask for that.
 
-    pub fn can_restore(&self, context: &StepContext, turn: &[OldPod]) -> Cleared {
+    pub fn can_restore(&self, context: &StepContext, node_set: &super::node_set::NodeSet, turn: &[OldPod]) -> Cleared {
         if !context.policy.rollout.restores() {
             return Ok(());
         }
@@ -67,6 +67,26 @@ impl DaemonSetRepair {
             );
             Next::from(Hold::new(HoldReason::MissingPermission, message))
         };
+        // The controller keeps a revision past its limit only while a pod has it.
+        if self.set.spec.revision_history_limit.is_some_and(|limit| self.facts.workload.templates.len() > limit + 1)
+            && !turn.is_empty()
+        {
+            let why = "revisionHistoryLimit is so low that an old revision goes with its last pod; raise it".to_owned();
+            return Err(no_way_back(Reason::MissingReference, why));
+        }
+        let working: Vec<_> = turn.iter().filter(|(_, old)| old.is_ready()).collect();
+        let at_once =
+            working.len().min(self.pace(context, node_set).saturating_sub(node_set.in_flight().count()).max(1));
+        let is_in_the_way = |budget: &&crate::objects::Budget| {
+            working.first().is_some_and(|(_, old)| budget.applies_to(old)) && !budget.lets_failures_go(at_once)
+        };
+        if let Some(budget) = self.facts.budgets.iter().flatten().find(is_in_the_way) {
+            let why = format!(
+                "the disruption budget {} would refuse the eviction of a pod that fails; set its unhealthyPodEvictionPolicy to AlwaysAllow",
+                budget.name()
+            );
+            return Err(no_way_back(Reason::DisruptionBudget, why));
+        }
         let mut seen = BTreeSet::new();
         for (node, old) in turn.iter().filter(|(_, old)| seen.insert(old.revision())) {
             let revision = old.revision();

@@ -12,10 +12,8 @@ use crate::{
     api::Waiver,
     cluster::{Resource, Write},
     engine::{Activity, Failure, Hold, Next, Step, StepContext, after, seconds},
-    objects::{Pace, StrategyType, manager::Manager},
-    runbooks::replace::{
-        DaemonSetRepair, answers::RoomScope, facts::Cleared, probe, probe::Batch, probe_journal::ProbeJournal,
-    },
+    objects::{Pace, Pod, StrategyType, manager::Manager},
+    runbooks::replace::{DaemonSetRepair, answers::RoomScope, facts::Cleared, probe, probe::Batch},
 };
 
 /// Covers times that are cut to whole seconds, and a controller whose clock is a little behind ours.
@@ -34,6 +32,10 @@ impl From<Stage> for usize {
     fn from(stage: Stage) -> Self {
         stage as Self
     }
+}
+
+pub fn following_step(next: Next, node_set: &NodeSet) -> Step {
+    Step::at(Stage::Follow, next).counting(node_set.soaked_count(), node_set.len())
 }
 
 impl DaemonSetRepair {
@@ -58,7 +60,7 @@ impl DaemonSetRepair {
 
     pub fn roll(&self, context: &StepContext, node_set: &NodeSet, journal: &mut DaemonSetJournal) -> Step {
         let switch = context.signature.values::<Switch>(&self.set.metadata);
-        let follow = |next| Step::at(Stage::Follow, next).counting(node_set.soaked_count(), node_set.len());
+        let follow = |next| following_step(next, node_set);
         let is_settled = node_set.in_flight().next().is_none();
         match switch {
             Some(switch) if node_set.is_complete() => {
@@ -70,7 +72,7 @@ impl DaemonSetRepair {
                 };
                 Step::at(Stage::SwitchBack, Next::Cleanup(switch.back(&self.set, afterwards)))
             }
-            None if node_set.is_complete() => Step::at(Stage::SwitchBack, self.done(node_set)),
+            None if node_set.is_complete() => Step::at(Stage::SwitchBack, self.done(node_set, &journal.node_check)),
             Some(_) if node_set.skipped().next().is_some() => {
                 follow(Next::Superseded("a node is now to be skipped".to_owned()))
             }
@@ -97,7 +99,7 @@ impl DaemonSetRepair {
                 );
                 follow(Next::Failed(Failure::new("Reverted", message).harmless()))
             }
-            None => match self.ready_to_switch(context, node_set, &mut journal.probes) {
+            None => match self.ready_to_switch(context, node_set, journal) {
                 Ok(()) => {
                     journal.patch = Patch::SentAt(self.set.metadata.generation);
                     Step::at(Stage::Switch, Next::Change(self.switch(context)))
@@ -107,12 +109,18 @@ impl DaemonSetRepair {
         }
     }
 
-    fn ready_to_switch(&self, context: &StepContext, node_set: &NodeSet, probes: &mut ProbeJournal) -> Cleared {
+    fn ready_to_switch(&self, context: &StepContext, node_set: &NodeSet, journal: &mut DaemonSetJournal) -> Cleared {
+        let DaemonSetJournal { probes, node_check, metrics, .. } = journal;
         self.fits(context, node_set).map_err(Next::Superseded)?;
         self.may_begin(context, node_set)?;
         let turn = node_set.in_turn();
-        let prove =
-            || self.facts.prove(context, &turn, RoomScope::EveryNode).and_then(|_| self.can_restore(context, &turn));
+        let (nodes, rival_on) = (Vec::from_iter(turn.iter().map(|(node, _)| node.name())), self.rival_test(context));
+        nodes.iter().find_map(|node| rival_on(node)).map_or(Ok(()), Err)?;
+        let prove = || {
+            self.facts
+                .prove(context, &turn, RoomScope::EveryNode)
+                .and_then(|_| self.can_restore(context, node_set, &turn))
+        };
         if self.facts.probes.is_empty() && probes.pulled_through.is_none() && probes.setback.is_none() {
             prove()?;
         }
@@ -135,8 +143,21 @@ impl DaemonSetRepair {
             self.facts.probe(context, &Batch { pods: batch, turn: &turn }, probes)?;
             probes.pulled_through = batch.last().map(|(node, _)| node.name().to_owned());
         }
+        let mut pods: Vec<_> =
+            turn.iter().copied().filter(|(node, _)| node.name() > node_check.network.through.as_str()).collect();
+        pods.sort_by_key(|(node, _)| node.name());
+        for batch in pods.chunks(probe::AT_ONCE) {
+            let is_of_batch = |probe: &&Pod| batch.iter().any(|(node, _)| node.name() == probe.node());
+            let keep: Vec<_> =
+                self.facts.probes.iter().filter(is_of_batch).map(|probe| probe.metadata.name.clone()).collect();
+            self.facts.stray_probe(context, &keep).map_or(Ok(()), |write| Err(Next::Cleanup(write)))?;
+            self.probe_network_before(context, batch, &mut node_check.network, probes)?;
+        }
+        let working = turn.iter().filter(|(_, old)| old.is_ready()).map(|(node, _)| node.name());
+        metrics.pass_before(context, &self.facts.metrics, working)?;
         self.facts.clear_probes(context, probes)?;
-        prove()
+        prove()?;
+        self.claim_nodes(context, &nodes)
     }
 
     /// Writes the whole `rollingUpdate` block, so that a value that lay dormant under OnDelete cannot take effect.

@@ -1,6 +1,9 @@
 //! Takes back all that a repair can leave on a DaemonSet.
 
-use super::switch::{Afterwards, Switch, give_up_ownership};
+use super::{
+    node_claims::release_nodes,
+    switch::{Afterwards, Switch, give_up_ownership},
+};
 use crate::{
     api::Action,
     cluster::{Reader, Write},
@@ -16,7 +19,11 @@ pub async fn undo_daemon_set(reader: &Reader, set: &DaemonSet, probes: Probes, r
         None if marker::is_marked(&set.metadata) || request.action == Some(Action::ReplacePods) => None,
         None => give_up_ownership(set),
     });
-    Undo::of([of_set]).and(undo_beside(reader, &set.metadata, probes, request)).await
+    let beside = async {
+        let nodes = async { Undo::of([release_nodes(reader, &set.metadata.path(), request).await]) };
+        undo_beside(reader, &set.metadata, probes, request).await.and(nodes).await
+    };
+    Undo::of([of_set]).and(beside).await
 }
 
 impl DaemonSetRepair {
@@ -27,5 +34,6 @@ impl DaemonSetRepair {
         ownership
             .or_else(|| self.facts.stray_probe(context, &[]))
             .or_else(|| self.facts.own_claim(context).map(Write::delete_unchanged))
+            .or_else(|| self.give_up_nodes(context))
     }
 }

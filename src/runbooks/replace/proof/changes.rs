@@ -138,7 +138,7 @@ mod tests {
         let volume = |source: &str| format!("volumes: [{{name: v, {source}}}]");
         let token = |name: &str| format!("volumes: [{{name: {name}, projected: {{sources: [{{configMap: {{name: ca}}}}]}}}}]");
         for (old, new, expected) in [
-            (container("image: a"), container("image: b"), "containers[a].image: proved by Probe"),
+            (container("image: a"), container("image: b"), "containers[a].image: to prove with Probe"),
             (container(""), container("env: [{name: PIN, value: hunter2}]"), "containers[a].env[PIN].value: shows in the soak"),
             (token("kube-api-access-aaaaa"), token("kube-api-access-bbbbb"), ""),
             (String::new(), "futureField: 1".to_owned(), "futureField: not proved"),

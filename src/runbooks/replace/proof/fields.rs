@@ -173,7 +173,7 @@ impl std::fmt::Display for Coverage {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Harmless => f.write_str("cannot keep the pod from starting"),
-            Proved(check) => write!(f, "proved by {check}"),
+            Proved(check) => write!(f, "to prove with {check}"),
             Soak => f.write_str("shows in the soak"),
             Unproven => f.write_str("not proved"),
         }

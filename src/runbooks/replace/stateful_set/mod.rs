@@ -32,6 +32,8 @@ pub struct StatefulSetJournal {
     probes: ProbeJournal,
     #[serde(skip_serializing_if = "Option::is_none")]
     evicted: Option<Evicted>,
+    #[serde(skip_serializing_if = "super::probe_journal::is_default")]
+    metrics: super::metrics::MetricJournal,
 }
 
 /// The last pod to be evicted. After a failure it is also the record's damage, if it was working.
@@ -57,7 +59,11 @@ impl StatefulSetJournal {
 impl StatefulSetRepair {
     pub async fn gather(reader: &Reader, set: StatefulSet, request: &GatherRequest) -> Result<Self, ReadError> {
         let workload = Workload::of_stateful_set(reader, set.clone(), request.now);
-        let facts = Facts::gather(reader, &set.metadata, workload, Problem::StatefulSetRolloutStalled, request).await?;
+        let mut facts =
+            Facts::gather(reader, &set.metadata, workload, Problem::StatefulSetRolloutStalled, request).await?;
+        facts
+            .read_metrics(reader, &request.journal.read::<StatefulSetJournal>().unwrap_or_default().metrics, request)
+            .await;
         Ok(Self { set, facts })
     }
 

@@ -14,6 +14,7 @@ use crate::{
         replace::{
             answers::RoomScope,
             facts::Cleared,
+            metrics::{self, MetricOutcome},
             preflight::{Eviction, check_step, eviction_step},
             soak::SETTLING,
         },
@@ -56,7 +57,10 @@ impl StatefulSetRepair {
             Span(self.facts.soak(context))
         );
         let first = || match self.turn(&members, None) {
-            Turn::Evict(pod) => self.node_for(pod).and_then(|_| Hold::unless_clear(self.facts.budget_trouble(pod))),
+            Turn::Evict(pod) => self.node_for(pod).and_then(|_| {
+                let (budget, roll) = (self.facts.budget_trouble(pod), self.unproven_roll(context, &members, pod));
+                Hold::unless_clear([roll, budget, self.facts.metrics.trouble()].into_iter().flatten())
+            }),
             Turn::Wait(pods) => Hold::unless_clear(self.troubles(&pods)),
             Turn::Nobody => Ok(()),
         };
@@ -95,11 +99,34 @@ impl StatefulSetRepair {
             .filter(|name| self.set.spec.ordinals().any(|ordinal| *name == format!("{}-{ordinal}", self.set.name())));
         self.unless_failed(context, members, last)?;
         let turn = self.turn(members, last);
-        if !matches!(turn, Turn::Nobody) {
+        // A pod whose eviction did not go through has no successor.
+        let is_new = |name: &str| self.live_pod(name).is_none_or(|pod| self.facts.workload.is_current(pod));
+        journal.metrics.keep_only(|name| Some(name) == last && is_new(name));
+        let successor = |name: &str| {
+            let pod = self.live_pod(name)?;
+            Some(metrics::Successor { node: pod.node(), ready_since: pod.ready_since()? })
+        };
+        let ask_at = match journal.metrics.pass_after(context, &self.facts.metrics, successor) {
+            MetricOutcome::Wait(until) => until,
+            MetricOutcome::Hold(hold) => return Err(hold.into()),
+            MetricOutcome::Failed(_, failure) => return Err(Next::Failed(failure)),
+        };
+        if !matches!(turn, Turn::Nobody) || ask_at.is_some() {
             self.facts.renew_claim(context)?;
         }
         match turn {
-            Turn::Evict(pod) => self.evict(context, pod, journal),
+            _ if ask_at.is_some() => {
+                let needs = self.facts.soak(context)
+                    + self.set.spec.template.spec.start_allowance()
+                    + 4 * metrics::scrape_gap(&context.policy.rollout);
+                Ok(Next::wait(Activity::Verifying, "waiting for the metrics to pass twice")
+                    .needing(needs)
+                    .until(ask_at))
+            }
+            Turn::Evict(pod) => {
+                Hold::unless_clear(self.unproven_roll(context, members, pod))?;
+                self.evict(context, pod, journal)
+            }
             Turn::Wait(pods) => Ok(self.wait_for(context, &pods)),
             Turn::Nobody => Ok(self.done(members)),
         }
@@ -138,6 +165,28 @@ impl StatefulSetRepair {
             .until(soaked)
     }
 
+    /// Once the broken pod's successor is Ready, the controller replaces the working pods, and nothing can stop it.
+    fn unproven_roll(&self, context: &StepContext, members: &Members, broken: &Pod) -> Option<Cause> {
+        let (working, soak) = (members.with(State::Old), self.facts.soak(context));
+        let is_proved = members.with(State::Soaked).iter().any(|pod| pod.revision() == self.set.status.update_revision);
+        let is_paced = self.facts.workload.min_ready_seconds() >= soak.as_secs();
+        if self.set.spec.update_strategy.is_on_delete() || working.is_empty() || is_proved || is_paced {
+            return None;
+        }
+        let message = format!(
+            "once {} is replaced, the controller would at once roll {} to a revision that no pod has proved",
+            broken.name(),
+            names(&working)
+        );
+        let (ordinal, source) =
+            (broken.ordinal().unwrap_or_default(), crate::objects::manager::source(&self.set.metadata));
+        let cause = Cause::new(Reason::UnprovenChange, message)
+            .advise(format!("Set minReadySeconds to {} {source}, so that each new pod soaks first.", soak.as_secs()));
+        Some(cause.advise(format!(
+            "Or set updateStrategy.rollingUpdate.partition to {ordinal} until that pod has proved the revision."
+        )))
+    }
+
     /// The node on which the successor is proved. Its volumes can be had on the old pod's own.
     fn node_for<'a>(&'a self, pod: &'a Pod) -> Result<&'a Node, Hold> {
         let workload = &self.facts.workload;
@@ -171,7 +220,12 @@ impl StatefulSetRepair {
         let (next, turn) = ((node, pod), &[(node, pod)]);
         let eviction = Eviction { next, batch: turn, turn, room, has_others_in_flight: false, is_first_proof: true };
         journal.probes.pulled.retain(|pulled| pulled == node.name());
-        self.facts.preflight(context, &eviction, &mut journal.probes, || Ok(()))?;
+        let working = pod.is_ready().then(|| node.name());
+        let baseline = |_: &mut _| journal.metrics.pass_before(context, &self.facts.metrics, working.into_iter());
+        self.facts.preflight(context, &eviction, &mut journal.probes, || Ok(()), baseline)?;
+        if pod.is_ready() {
+            journal.metrics.owe(context, pod.name());
+        }
 
         journal.evicted = Some(Evicted {
             name: pod.name().to_owned(),

@@ -1,7 +1,9 @@
 mod advice;
 mod aftermath;
+mod choice;
 mod diagnosis;
 mod messages;
+mod node_check;
 mod nodes;
 mod probes;
 mod proofs;

@@ -56,7 +56,7 @@ fn a_record_lists_changes_and_waivers_and_no_environment_value() {
     let status = repair.status();
     assert_eq!(
         status.plan.as_ref().unwrap().changes,
-        ["containers[agent].env[PIN].value: shows in the soak", "containers[agent].image: proved by Probe"]
+        ["containers[agent].env[PIN].value: shows in the soak", "containers[agent].image: to prove with Probe"]
     );
     assert_eq!(status.unchecked, ["Room: this check is waived"]);
     assert!(!json!(status).to_string().contains("hunter2"));

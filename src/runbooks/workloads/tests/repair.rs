@@ -123,10 +123,12 @@ fn a_node_that_an_autoscaler_drains_is_waited_for() {
 
 #[test]
 fn the_grace_period_that_an_old_pod_used_is_not_taken_from_its_successor() {
-    let mut repair = begun(ReplacePods, &template("terminationGracePeriodSeconds: 900"), "");
+    let repair = begun(ReplacePods, &template("terminationGracePeriodSeconds: 900"), "");
     assert_eq!(repair.allowance(), 30 + 900);
     for (created, used) in [("10:00:02", 2), ("10:14:00", 840), ("10:20:00", 900)] {
-        repair.at(created).after(&pod("new", 0, created));
+        let mut repair = repair.clone();
+        repair.at(created).run();
+        repair.after(&pod("new", 0, created));
         assert_eq!(repair.allowance(), 30 + used, "{created}");
     }
 }

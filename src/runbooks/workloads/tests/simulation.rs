@@ -63,6 +63,34 @@ fn the_old_pod_is_put_back_under_rolling_update() {
     restoring(RollingUpdate).simulate_from(has_started_a_successor);
 }
 
+/// The new pod is Ready, and its node's network is down for as long as it runs.
+fn harming(action: Action, policy: &'static str, end: End) -> Scenario {
+    let controllers = |world: &mut World| {
+        daemon_set_controller::step(world);
+        let is_down = !world.get("Pod/new-0")["status"].is_null();
+        if is_down != (world.get("Node/node-0")["status"]["conditions"][1]["status"] == true) {
+            let conditions = format!(
+                "[{{type: Ready, status: True}}, {{type: NetworkUnavailable, status: {is_down}, lastTransitionTime: NOW}}]"
+            );
+            node_check::edit(world, &format!("Node/node-0 {{status: {{conditions: {conditions}}}}}"));
+        }
+    };
+    let scenario = scenario(action);
+    Scenario { world: scenario.world.with(SAME_IMAGE), controllers, policy, end, ..scenario }
+}
+
+#[test]
+fn a_harmful_version_costs_one_node_under_rolling_update() {
+    let end = End::Failed { reason: "NodeHarmed", leaves: |world| world.all("Pod/old-").count() == 1 };
+    harming(RollingUpdate, "", end).simulate_from(has_started_a_successor);
+}
+
+#[test]
+fn a_harmful_pod_is_replaced_by_the_old_one() {
+    let end = End::Failed { reason: "Restored", leaves: |world| restored_pods(world) == Some(1) };
+    harming(ReplacePods, "rollout: {onFailure: Restore}", end).simulate_from(has_started_a_successor);
+}
+
 #[test]
 fn two_old_pods_are_put_back() {
     let end = End::Failed { reason: "Restored", leaves: |world| restored_pods(world) == Some(2) };

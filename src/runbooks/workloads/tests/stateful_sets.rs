@@ -61,7 +61,7 @@ fn one_pod_goes_at_a_time_the_broken_from_below_and_then_the_working_from_above(
         // The first revision never started.
         ("RollingUpdate", ["old"; 3], waiting("db-0", "ErrImagePull", "manifest unknown") + "Pod/db-1 null; Pod/db-2 null", evicts(0)),
     ] {
-        let run = stalled(strategy, revisions).with(&edits).repair(ReplacePods, ALLOWED).run();
+        let run = stalled(strategy, revisions).with(&edits).with("StatefulSet/db {spec: {minReadySeconds: 30}}").repair(ReplacePods, ALLOWED).run();
         assert_eq!(run, expected, "{strategy} {revisions:?} {edits}");
     }
     for (why, revisions, edits) in [

@@ -33,6 +33,9 @@ impl Life {
         } else if let Some(run) = self.short_run() {
             self.keep_restarting(run).await;
         } else {
+            if self.runs("breaks-cni") {
+                self.world().broken_networks.insert(self.node().to_owned(), super::world::Network::Failing);
+            }
             self.report(running(!self.runs("unready"))).await;
             if self.runs("kills-node") {
                 self.kill_node().await;
@@ -40,7 +43,7 @@ impl Life {
         }
     }
 
-    fn runs(&self, tag: &str) -> bool {
+    pub(super) fn runs(&self, tag: &str) -> bool {
         self.containers().any(|container| has_tag(container, tag))
     }
 

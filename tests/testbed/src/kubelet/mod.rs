@@ -9,6 +9,7 @@
 //! | `flaky` | is Ready for two seconds at each start, and then exits |
 //! | `hangs` | is Ready until its liveness probe, if it has one, kills it |
 //! | `unready` | runs, and is never Ready |
+//! | `breaks-cni` | is Ready, and while it runs no other pod gets a network on its node |
 //! | `kills-node` | is Ready for a moment, and then its node stops answering |
 //!
 //! A host has every directory whose path does not contain `missing`. All of a pod's containers share one state.
@@ -96,6 +97,9 @@ impl Life {
             self.report(Status::creating()).await;
             self.report(Status::new("Failed", json!({"terminated": exit}))).await;
         } else if !self.is_probe() {
+            if self.runs("breaks-cni") {
+                self.world().broken_networks.remove(self.node());
+            }
             let stop_time = self.world().stop_times.get(self.node()).copied();
             sleep(stop_time.unwrap_or_default()).await;
         }

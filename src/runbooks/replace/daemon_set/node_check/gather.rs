@@ -1,0 +1,81 @@
+//! Reads the other pods of some nodes, and what explains those that are in trouble.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+
+use super::symptoms::{PodTrouble, application_of, trouble_of};
+use crate::{
+    api::Selector,
+    cluster::{Meta, Query, ReadError, Reader, Resource, Weight},
+    objects::{Events, Node, Pod},
+    runbooks::replace::owned,
+};
+
+const WHAT: &str = "the other pods of each node, so only its conditions and a probe show harm";
+/// More applications in trouble than this are no coincidence.
+const APPLICATIONS_EXAMINED: usize = 8;
+
+#[derive(Default)]
+pub struct Surroundings {
+    /// By node. `None` where they may not be read.
+    pub pods: BTreeMap<String, Option<Vec<Rc<Pod>>>>,
+    /// By the uid of a pod in trouble, all pods of its application.
+    pub siblings: BTreeMap<String, Vec<Rc<Pod>>>,
+    /// By namespace, Warnings and then the others.
+    pub events: BTreeMap<String, [Rc<Events>; 2]>,
+}
+
+impl Surroundings {
+    /// `touched` has the time at which each node lost its pod. Of the `others`, only the pods are read.
+    pub async fn read(
+        reader: &Reader,
+        touched: &BTreeMap<&str, Timestamp>,
+        others: BTreeSet<&str>,
+        owner: &Meta,
+    ) -> Result<Self, ReadError> {
+        let read = async |node: &str| {
+            let pods = reader.optional(WHAT, reader.list_cached(Query::on_node(node)).await)?;
+            Ok::<_, ReadError>((node.to_owned(), pods.into_found()))
+        };
+        let nodes: BTreeSet<_> = touched.keys().copied().chain(others).collect();
+        let pods: BTreeMap<String, Option<Vec<Rc<Pod>>>> =
+            stream::iter(nodes).map(read).buffered(8).try_collect().await?;
+        let (mut siblings, mut events, mut lists) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (node, since) in touched {
+            for pod in pods.get(*node).into_iter().flatten().flatten() {
+                let Some((trouble, _)) = trouble_of(pod, owner, *since) else { continue };
+                let namespace = &pod.metadata.namespace;
+                if trouble == PodTrouble::NotStarted && !events.contains_key(namespace) {
+                    let read = |r#type| Events::read(reader, namespace, r#type, Weight::Optional);
+                    events.insert(namespace.clone(), [read("Warning").await?, read("Normal").await?]);
+                }
+                let key = (namespace, application_of(pod));
+                if !key.1.is_empty() && lists.len() < APPLICATIONS_EXAMINED && !lists.contains_key(&key) {
+                    let query = Query::within(namespace)
+                        .labelled(Selector { match_labels: key.1.clone(), ..Selector::default() });
+                    lists.insert(
+                        key.clone(),
+                        reader.optional(WHAT, reader.list_cached(query).await)?.into_found().unwrap_or_default(),
+                    );
+                }
+                siblings.extend(lists.get(&key).map(|all| (pod.metadata.uid.clone(), all.clone())));
+            }
+        }
+        Ok(Self { pods, siblings, events })
+    }
+
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> {
+        self.pods.get(node).into_iter().flatten().flatten().map(Rc::as_ref)
+    }
+
+    /// Its last pods are leaving, and need their agents until they have. A cordon alone is no drain.
+    pub fn is_draining(&self, node: &Node) -> bool {
+        let mut movable = self.pods_on(node.name()).filter(|pod| pod.is_movable() && !owned::is_ours(pod));
+        movable.any(|pod| node.is_retiring() || (node.spec.unschedulable && pod.metadata.is_deleting()))
+    }
+}
