@@ -94,5 +94,10 @@ fn target_credentials_that_expire_make_the_policy_unready() {
     let policy = bed.policy("roll", rolling("RollingUpdate", json!({})));
     await_ready(&bed, &policy, "True");
     proxy.revoke();
+    // A watch that was just being opened outlasts the first cut.
+    until("a refusal", || {
+        proxy.expire_watches();
+        condition(&bed.api.get(&policy), "Ready")["status"] == "False"
+    });
     assert!(await_ready(&bed, &policy, "False").contains("credentials were not accepted"));
 }

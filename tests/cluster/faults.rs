@@ -88,6 +88,8 @@ fn refused_and_then_unanswered(action: &str) {
     let (problem, jam) = jam_for(action, &bed);
     let mut dealt = HashSet::new();
     let proxy = Proxy::start(&bed, move |method, path| {
+        // Every probe has a name of its own, and so has every pod that is evicted.
+        let path = path.split_inclusive("/pods/").next().unwrap_or(path);
         let faults = [Fault::Refuse(409), Fault::Refuse(429), Fault::Refuse(500), Fault::LoseReply];
         faults.into_iter().find(|fault| dealt.insert(format!("{method} {path} {fault:?}"))).unwrap_or(Fault::None)
     });

@@ -35,10 +35,11 @@ fn helm_can_still_upgrade_a_daemon_set_after_a_repair() {
     for later_strategy in ["OnDelete", "RollingUpdate"] {
         let bed = bed();
         let set = stalled_release(&bed, "agent");
+        let advice = bed.unsnag(&["diagnose", "-n", &bed.namespace, "daemonset/agent"]).out;
+        assert!(advice.contains("the release agent, since Helm manages it"), "{advice}");
         let operator = bed.operator(&[]);
         bed.policy("roll", rolling("RollingUpdate", json!({"rollout": {"soak": "1s"}})));
-        let record = bed.await_record("agent", "Succeeded");
-        assert!(record["status"]["causes"].to_string().contains("the release agent, since Helm manages it"));
+        bed.await_record("agent", "Succeeded");
         set.assert_cured();
 
         drop(operator);
@@ -60,7 +61,15 @@ fn helm_can_roll_back_and_upgrade_in_the_middle_of_a_repair() {
     let release = |(action, last_tag): (&str, &'static str)| {
         let name = format!("{}-to-{last_tag}", action.to_lowercase());
         let set = stalled_release(&bed, &name);
-        bed.policy(&name, with(soaking_long("OnDeleteRolloutStalled", &[action]), json!({"match": {"names": [name]}})));
+        // They share their nodes, and would otherwise take turns.
+        let rollout = json!({"soak": crate::LONG_SOAK, "waive": ["NodeHealth"]});
+        bed.policy(
+            &name,
+            with(
+                soaking_long("OnDeleteRolloutStalled", &[action]),
+                json!({"match": {"names": [name]}, "rollout": rollout}),
+            ),
+        );
         (set, last_tag)
     };
     let releases: Vec<_> = ROLL_ACTIONS.into_iter().flat_map(|it| [(it, "v1"), (it, "v3")]).map(release).collect();

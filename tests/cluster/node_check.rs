@@ -74,9 +74,9 @@ fn two_repairs_are_never_on_one_node_within_a_soak() {
 fn a_real_prometheus_holds_fails_and_passes_a_repair() {
     let (bed, prometheus) = (bed(), Prometheus::start());
     let set = DaemonSet::stalled(&bed, "agent", "v2");
-    let drops = |on_first: u32| {
-        let series = |(node, drops)| format!("agent_drops{{node=\"node-{node}\",agent=\"agent\"}} {drops}\n");
-        prometheus.expose(&[(0, on_first), (1, 0), (2, 0)].map(series).concat());
+    let drops = |drops: u32| {
+        let series = |node| format!("agent_drops{{node=\"node-{node}\",agent=\"agent\"}} {drops}\n");
+        prometheus.expose(&[0, 1, 2].map(series).concat());
     };
     let query = r#"sum(agent_drops{node="$(node)",agent="$(name)"})<bool(1)"#;
     let typo = bed.unsnag(&fix_args(

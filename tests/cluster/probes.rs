@@ -29,6 +29,7 @@ fn probes_go_to_every_node_unless_they_have_nothing_to_prove() {
 
     let log = proxy.log();
     let probes = log.iter().filter(|it| it.is_write() && it.body["metadata"]["labels"]["unsnag.dev/probe"].is_string());
+    let probes = probes.filter(|it| !text(&it.body["metadata"]["name"]).starts_with("unsnag-probe-net-"));
     let mut probed: Vec<_> = probes.map(|probe| text(&probe.body["spec"]["nodeName"])).collect();
     probed.sort_unstable();
     let needs_probes = |pool: &&Pool| !pool.name.starts_with("unprobed");

@@ -58,13 +58,18 @@ fn a_version_that_fails_is_taken_back_and_the_spec_is_untouched() {
         pool.nodes.iter().for_each(|node| pool.bed.set_stop_time(node, Duration::from_secs(2)));
         pool.upgrade("crash");
     });
+    // The second pod must have gone before the first successor fails.
+    let two_at_once = Case::new("two-at-once", |pool| {
+        pool.nodes.iter().for_each(|node| pool.bed.set_stop_time(node, Duration::from_secs(8)));
+        pool.upgrade("flaky");
+    });
     let port = container("v1", json!({"ports": [{"containerPort": 9100, "hostPort": 9100}]}));
     let cases = [
         restoring(Case::upgrade("crash", "crash")),
         restoring(Case::upgrade("late-crash", "flaky")),
         restoring(unschedulable).rollout(json!({"waive": ["Room"]})),
         restoring(host_port).starting_from(port),
-        restoring(Case::upgrade("two-at-once", "flaky")).on_nodes(3).rollout(json!({"maxUnavailable": 2})),
+        restoring(two_at_once).on_nodes(3).rollout(json!({"maxUnavailable": 2})),
     ];
     let pools = stall(&bed, &cases);
     let before = specs(&pools);

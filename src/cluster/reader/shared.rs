@@ -105,7 +105,8 @@ impl Reader {
         let first = all.partition_point(|view| view.meta().namespace < query.namespace);
         let is_within = |view: &&Rc<T>| query.namespace.is_empty() || view.meta().namespace == query.namespace;
         let within = all.iter().skip(first).take_while(is_within);
-        Ok(self.recorded(within.cloned().filter(query.filter()).collect()))
+        let is_selected = query.filter();
+        Ok(self.recorded(within.filter(|view| is_selected(view)).cloned().collect()))
     }
 
     /// Scans all of a cluster-scoped kind, and spares a survey the list that it would make of it later.

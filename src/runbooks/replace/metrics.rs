@@ -67,7 +67,7 @@ struct Owed {
 pub struct MetricAnswers(BTreeMap<String, (MetricAnswer, String)>);
 
 impl MetricAnswers {
-    pub async fn read(reader: &Reader, nodes: BTreeSet<&str>, target: &Meta, cluster: &str, rollout: &Rollout) -> Self {
+    pub async fn read(reader: &Reader, nodes: Vec<&str>, target: &Meta, cluster: &str, rollout: &Rollout) -> Self {
         let source = reader.server().and_then(|server| server.metrics());
         let mut answers = BTreeMap::new();
         for node in nodes {
@@ -133,11 +133,13 @@ pub enum MetricOutcome {
 }
 
 impl MetricJournal {
-    pub fn due(&self, now: Timestamp) -> BTreeSet<&str> {
+    /// Successors come first, since the first silence ends the asking.
+    pub fn due(&self, now: Timestamp) -> Vec<&str> {
         let before =
             self.before.iter().filter(|before| !before.has_passed && before.at <= now).flat_map(|before| &before.nodes);
         let owed = self.owed.values().filter(|owed| owed.ask_at.is_some_and(|at| at <= now)).map(|owed| &owed.node);
-        before.chain(owed).map(String::as_str).collect()
+        let mut seen = BTreeSet::new();
+        owed.chain(before).map(String::as_str).filter(|node| seen.insert(*node)).collect()
     }
 
     pub fn owes(&self, key: &str) -> bool {
@@ -212,7 +214,7 @@ impl MetricJournal {
             };
             owed.ask_at = Some(after(now, scrape_gap(rollout)));
             if owed.failures >= 2 {
-                let message = format!("the metric {name} passed before, and fails with the new pod on {node}");
+                let message = format!("the metric {name} fails twice in a row with the new pod on {node}");
                 let causes = vec![Cause::new("MetricFailed", &message).at([node])];
                 return MetricOutcome::Failed(key.clone(), Failure { causes, ..Failure::new("MetricFailed", message) });
             }

@@ -34,8 +34,10 @@ pub fn await_turn() {
 
 pub type Step<S> = (&'static str, fn(&mut S));
 
+type Outcomes = Vec<Result<(), String>>;
+
 /// Tests that take one costly set-up through its states, in order. See [`series!`].
-pub struct Series<S>(Mutex<(Option<S>, Vec<Result<(), String>>)>);
+pub struct Series<S>(Mutex<(Option<S>, Outcomes)>);
 
 impl<S> Series<S> {
     #[allow(clippy::new_without_default)]

@@ -79,6 +79,7 @@ impl DaemonSetRepair {
         };
         if restores(context, &node_set) {
             journal.restore = Some(Restore::after(failure, node_set.age_at_failure(context.now), context.now));
+            journal.node_check.keep_only_trouble();
             return self.advance(context, signs, journal);
         }
         let message = format!("{}; {}", failure.message, left_without(&node_set));

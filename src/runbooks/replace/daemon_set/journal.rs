@@ -126,9 +126,12 @@ pub struct Try {
     pub against: String,
 }
 
+const PLACES_KEPT: usize = 8;
+
 impl Restore {
     pub fn after(failure: Failure, age: SignedDuration, now: Timestamp) -> Self {
-        let (message, cause) = (clip(&failure.message, 400), failure.causes.into_iter().next());
+        let (message, mut cause) = (clip(&failure.message, 400), failure.causes.into_iter().next());
+        cause.iter_mut().for_each(|cause| cause.places.truncate(PLACES_KEPT));
         Self {
             since: now,
             message,
@@ -153,5 +156,44 @@ impl Restore {
 
     pub fn timed_out(&self) -> Failure {
         self.failed(&format!("still without a working pod: {}", some_of(self.tries.keys())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{
+        super::replaced_nodes::{NODES_KEPT, NodeWatch},
+        *,
+    };
+
+    #[test]
+    fn on_5000_nodes_the_journal_leaves_room_for_the_rest_of_the_record() {
+        let names: Vec<_> =
+            (0..5000).map(|node| format!("ip-10-100-100-{node:04}.eu-central-1.compute.internal")).collect();
+        let now = crate::testing::time("10:00:00");
+        let members = Members { since: now, list: List::Only(Tags::of(names[..2550].iter().map(String::as_str))) };
+        let mut journal = DaemonSetJournal { members: Some(members), ..DaemonSetJournal::default() };
+        journal.node_check.note_unsteady(names.iter().cloned());
+        let replaced = journal.replaced.insert(ReplacedNodes::default());
+        for name in &names[..200] {
+            let mut node = Node::default();
+            (node.metadata.name, node.status.node_info.boot_id) = (name.clone(), name.clone());
+            replaced.watch(name, NodeWatch::Unproven);
+            journal.node_check.watch(&node, now);
+        }
+        journal.node_check.nodes.values_mut().for_each(|it| it.ready_at = Some(now));
+        let size = |journal: &DaemonSetJournal| serde_json::to_vec(journal).unwrap().len();
+        assert!(size(&journal) < 23 * 1024, "{}", size(&journal));
+
+        let failure =
+            Failure { causes: vec![Cause::new("NodeHarmed", "").at(&names)], ..Failure::new("NodeHarmed", "") };
+        let mut restore = Restore::after(failure, SignedDuration::ZERO, now);
+        restore
+            .tries
+            .extend(names[..NODES_KEPT].iter().map(|name| (name.clone(), Try { number: 1, against: "u".repeat(36) })));
+        names[..20].iter().for_each(|name| journal.node_check.mark_harmed(name, now));
+        journal.node_check.keep_only_trouble();
+        journal.restore = Some(restore);
+        assert!(size(&journal) < 28 * 1024, "{}", size(&journal));
     }
 }

@@ -49,8 +49,8 @@ pub struct DaemonSetRepair {
     has_all_pods: bool,
 }
 
-/// How many cordoned nodes are looked into for a drain.
-const CORDONS_EXAMINED: usize = 20;
+/// How many cordoned nodes are looked into for a drain. The others count as draining.
+const CORDONS_EXAMINED: usize = 50;
 
 impl DaemonSetRepair {
     pub fn has_replaced_a_pod_since(&self, time: jiff::Timestamp) -> bool {

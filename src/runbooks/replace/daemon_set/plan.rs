@@ -107,12 +107,15 @@ impl DaemonSetRepair {
     pub fn done(&self, node_set: &NodeSet, check: &super::node_check::NodeCheck) -> Next {
         let (proved, skipped) = (node_set.soaked_count(), some_of(node_set.skipped()));
         let mut message = format!("{proved} of {} run a Ready pod of the new revision", count(node_set.len(), "node"));
-        let troubles = check.earlier_troubles as usize + check.recent_troubles.len();
+        let troubles = check.troubles();
         if troubles > 0 {
             message += &format!("; {} had trouble, at a rate that chance explains", count(troubles, "node"));
         }
-        if check.unprobed > 0 {
-            message += &format!("; no probe could test the pod network of {}", count(check.unprobed as usize, "node"));
+        let unprobed = check.unprobed as usize + check.network.broken.len();
+        if check.network.is_absent {
+            message += "; the pod network was not tested, since it was down on many nodes before";
+        } else if unprobed > 0 {
+            message += &format!("; no probe could test the pod network of {}", count(unprobed, "node"));
         }
         if proved == 0 {
             Next::Superseded("no node is left on which the new revision could be proved".to_owned())

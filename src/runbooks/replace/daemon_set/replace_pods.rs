@@ -80,11 +80,11 @@ impl DaemonSetRepair {
             has_others_in_flight: in_flight > 0,
             is_first_proof: is_beginning,
         };
-        let baseline = |probes: &mut _| {
-            if node_check.network.through != node.name() {
-                self.probe_network_before(context, &[(node, old)], &mut node_check.network, probes)?;
-            }
-            metrics.pass_before(context, &self.facts.metrics, old.is_ready().then(|| node.name()).into_iter())
+        // A hold clears the probes away, so none is sent before the metrics pass.
+        metrics.pass_before(context, &self.facts.metrics, old.is_ready().then(|| node.name()).into_iter())?;
+        let baseline = |probes: &mut _| match node_check.network.through == node.name() {
+            true => Ok(()),
+            false => self.probe_network_before(context, &[(node, old)], &mut node_check.network, probes),
         };
         self.facts.preflight(context, &eviction, probes, || self.can_restore(context, node_set, &turn), baseline)?;
         let in_hand = node_set.replaced_in_flight().map(|entry| entry.node.name());

@@ -48,7 +48,6 @@ impl DaemonSetRepair {
     }
 
     /// Clears if every old revision among these pods could be put back, or the policy does not ask for that.
-
     pub fn can_restore(&self, context: &StepContext, node_set: &super::node_set::NodeSet, turn: &[OldPod]) -> Cleared {
         if !context.policy.rollout.restores() {
             return Ok(());

@@ -134,6 +134,9 @@ impl DaemonSetRepair {
             return Err(Next::wait(Activity::Checking, message).needing(soak + CLOCK_MARGIN).until(Some(old_enough)));
         }
 
+        let working = turn.iter().filter(|(_, old)| old.is_ready()).map(|(node, _)| node.name());
+        metrics.pass_before(context, &self.facts.metrics, working)?;
+
         // The controller chooses the order, so every node is probed before the first pod goes.
         let is_unprobed =
             |name| Some(name) > probes.pulled_through.as_deref() && !context.policy.rollout.waives(Waiver::Probe);
@@ -153,8 +156,7 @@ impl DaemonSetRepair {
             self.facts.stray_probe(context, &keep).map_or(Ok(()), |write| Err(Next::Cleanup(write)))?;
             self.probe_network_before(context, batch, &mut node_check.network, probes)?;
         }
-        let working = turn.iter().filter(|(_, old)| old.is_ready()).map(|(node, _)| node.name());
-        metrics.pass_before(context, &self.facts.metrics, working)?;
+
         self.facts.clear_probes(context, probes)?;
         prove()?;
         self.claim_nodes(context, &nodes)

@@ -86,6 +86,13 @@ impl DaemonSetRepair {
             else {
                 return Ok(());
             };
+            // What stops the DaemonSet controller cannot wait.
+            if switch.is_some() && !node_set.is_complete() {
+                match self.roll(context, node_set, journal).next {
+                    Next::Wait(_) => {}
+                    next => return Err(next),
+                }
+            }
             self.facts.renew_claim(context)?;
             let activity = if switch.is_some() { Activity::Acting } else { Activity::Verifying };
             Err(Next::wait(activity, message).needing(self.facts.soak(context) + NODE_CHECK_NEEDS))

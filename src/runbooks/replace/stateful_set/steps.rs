@@ -101,9 +101,10 @@ impl StatefulSetRepair {
         let turn = self.turn(members, last);
         // A pod whose eviction did not go through has no successor.
         let is_new = |name: &str| self.live_pod(name).is_none_or(|pod| self.facts.workload.is_current(pod));
-        journal.metrics.keep_only(|name| Some(name) == last && is_new(name));
+        let is_rolling = !self.set.spec.update_strategy.is_on_delete();
+        journal.metrics.keep_only(|name| is_rolling || (Some(name) == last && is_new(name)));
         let successor = |name: &str| {
-            let pod = self.live_pod(name)?;
+            let pod = self.live_pod(name).filter(|_| is_new(name))?;
             Some(metrics::Successor { node: pod.node(), ready_since: pod.ready_since()? })
         };
         let ask_at = match journal.metrics.pass_after(context, &self.facts.metrics, successor) {
@@ -125,7 +126,12 @@ impl StatefulSetRepair {
             }
             Turn::Evict(pod) => {
                 Hold::unless_clear(self.unproven_roll(context, members, pod))?;
-                self.evict(context, pod, journal)
+                let eviction = self.evict(context, pod, journal)?;
+                // The controller takes the working pods, and the repair answers for their successors.
+                if is_rolling {
+                    members.with(State::Old).iter().for_each(|pod| journal.metrics.owe(context, pod.name()));
+                }
+                Ok(eviction)
             }
             Turn::Wait(pods) => Ok(self.wait_for(context, &pods)),
             Turn::Nobody => Ok(self.done(members)),
@@ -221,8 +227,8 @@ impl StatefulSetRepair {
         let eviction = Eviction { next, batch: turn, turn, room, has_others_in_flight: false, is_first_proof: true };
         journal.probes.pulled.retain(|pulled| pulled == node.name());
         let working = pod.is_ready().then(|| node.name());
-        let baseline = |_: &mut _| journal.metrics.pass_before(context, &self.facts.metrics, working.into_iter());
-        self.facts.preflight(context, &eviction, &mut journal.probes, || Ok(()), baseline)?;
+        journal.metrics.pass_before(context, &self.facts.metrics, working.into_iter())?;
+        self.facts.preflight(context, &eviction, &mut journal.probes, || Ok(()), |_| Ok(()))?;
         if pod.is_ready() {
             journal.metrics.owe(context, pod.name());
         }

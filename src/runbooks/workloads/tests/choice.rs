@@ -27,7 +27,7 @@ fn a_broken_pod_goes_first_and_then_the_node_with_least_to_lose() {
         (&(neighbour("api", 0) + &neighbour("api", 1)), 2),
         ("Node/node-0 {metadata: {labels: {node-role.kubernetes.io/control-plane: ''}}}", 1),
         (zones, 1),
-        (&("Pod/web-1 null; Pod/web-2 null;".to_owned()), 1),
+        ("Pod/web-1 null; Pod/web-2 null;", 1),
         ("Pod/web-0 {metadata: {labels: {app.kubernetes.io/name: unsnag}}}", 1),
         (draining, 1),
         ("Node/node-0 {spec: {unschedulable: true}}", 0),
@@ -38,6 +38,9 @@ fn a_broken_pod_goes_first_and_then_the_node_with_least_to_lose() {
     }
     assert_eq!(first_step(cluster(3).with(draining), RollingUpdate, ""), "Unsafe NodeUnavailable");
     assert_eq!(first_step(cluster(1).with(draining), ReplacePods, ""), "Unsafe NodeUnavailable");
+    // A cordoned node that was not looked into may be draining.
+    let cordoned = cluster(51).with("Node/* {spec: {unschedulable: true}}");
+    assert_eq!(first_step(cordoned, RollingUpdate, ""), "Unsafe NodeUnavailable");
 }
 
 #[test]

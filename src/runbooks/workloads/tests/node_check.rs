@@ -103,6 +103,7 @@ fn harm_that_shows_at_once_costs_one_node() {
         (condition(0, "NetworkUnavailable", "True"), "NetworkUnavailable=True"),
         (condition(0, "MemoryPressure", "True"), "MemoryPressure=True"),
         (condition(0, "KernelDeadlock", "True"), "KernelDeadlock=True"),
+        (condition(0, "KernelDeadlock", "True") + "Node/node-0 {spec: {unschedulable: true}}", "KernelDeadlock=True"),
         (condition(0, "NetworkingReady", "False"), "NetworkingReady=False"),
         (condition(0, "StorageNotReady", "True"), "StorageNotReady=True"),
     ] {
@@ -176,6 +177,13 @@ fn what_is_not_the_version_s_doing_stops_no_repair() {
         ("", &[(3, &condition(0, "MaintenanceScheduled", "True"))]),
         ("Node/node-0 {hasNetwork: false}", &[]),
         ("", &[(12, &removed)]),
+        (
+            "Node/* {status: {nodeInfo: {bootID: first}}}",
+            &[
+                (6, "Node/node-0 {spec: {unschedulable: true}}"),
+                (18, "Node/node-0 {spec: {unschedulable: false}, status: {nodeInfo: {bootID: second}}}"),
+            ],
+        ),
         ("", &[(12, &ready("new-0", "False")), (15, &ready("new-0", "True"))]),
     ] {
         for action in BOTH {
@@ -228,6 +236,13 @@ fn a_ready_pod_that_did_harm_is_replaced_and_the_record_says_whether_the_node_ca
             assert_eq!(daemon_set_controller::restored_pods(&repair.world), Some(1));
         }
     }
+}
+
+#[test]
+fn slow_harm_has_the_younger_pods_restored_too() {
+    let harm = [(120, &*ready("web-0", "False")), (180, &ready("web-0", "True"))];
+    let (_, repair) = rollout(cluster(5), ReplacePods, "rollout: {onFailure: Restore}", 0, &harm);
+    assert_eq!(daemon_set_controller::restored_pods(&repair.world), Some(4), "{}", repair.status().message);
 }
 
 #[test]

@@ -75,6 +75,10 @@ impl Surroundings {
 
     /// Its last pods are leaving, and need their agents until they have. A cordon alone is no drain.
     pub fn is_draining(&self, node: &Node) -> bool {
+        if !self.pods.contains_key(node.name()) {
+            // There were too many such nodes to look into each.
+            return node.is_retiring() || node.spec.unschedulable;
+        }
         let mut movable = self.pods_on(node.name()).filter(|pod| pod.is_movable() && !owned::is_ours(pod));
         movable.any(|pod| node.is_retiring() || (node.spec.unschedulable && pod.metadata.is_deleting()))
     }

@@ -102,6 +102,8 @@ pub enum Standing {
     Passed,
     /// It had trouble, which counts only if that recurs on other nodes.
     Troubled,
+    /// Someone cordoned it or began to remove it while it was well.
+    TakenOut,
     Harmed,
 }
 
@@ -137,6 +139,27 @@ impl NodeCheck {
     pub fn mark_harmed(&mut self, node: &str, since: Timestamp) {
         self.nodes.entry(node.to_owned()).or_insert(WatchedNode { since, ..WatchedNode::default() }).standing =
             Standing::Harmed;
+    }
+
+    /// A pod that came after the last one that did harm may just not have lived long enough to do the same.
+    pub fn distrust_younger_pods(&mut self) {
+        let Some(last) = self.harmed().map(|(_, it)| it.since).max() else { return };
+        let younger = self.nodes.values_mut().filter(|it| it.standing != Standing::TakenOut && last < it.since);
+        younger.for_each(|it| it.standing = Standing::Harmed);
+    }
+
+    /// Makes room in the record for a restore.
+    pub fn keep_only_trouble(&mut self) {
+        self.survey = None;
+        self.nodes.retain(|_, it| matches!(it.standing, Standing::Harmed | Standing::Troubled));
+        for it in self.nodes.values_mut() {
+            *it = WatchedNode { since: it.since, probes: it.probes, standing: it.standing, ..WatchedNode::default() };
+        }
+    }
+
+    /// On how many nodes trouble was put down to chance.
+    pub fn troubles(&self) -> usize {
+        self.earlier_troubles as usize + self.recent_troubles.len()
     }
 
     /// Begins to watch a node, if one that is done can make room.

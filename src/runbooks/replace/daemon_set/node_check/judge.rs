@@ -30,6 +30,10 @@ pub const LASTING: SignedDuration = seconds(30);
 /// Until this many nodes have passed, one node's trouble is enough.
 const MANY: u32 = 10;
 const SEVERAL: usize = 3;
+/// However quiet a cluster was, this share of its nodes may have trouble in the course of a long repair.
+const LEAST_NOISE: f64 = 0.005;
+/// The DaemonSet controller is stopped for a probe that takes longer.
+const PROBE_USUALLY_TAKES: SignedDuration = seconds(10);
 /// How long a pod that has lost its readiness once is watched for doing so again, at most.
 const LONGEST_WARINESS: SignedDuration = seconds(150);
 
@@ -63,16 +67,14 @@ impl NodeCheck {
         self.survey.as_ref().map_or(0.0, |survey| f64::from(survey.noise) / 1000.0)
     }
 
-    /// How many more troubles among the recent nodes it takes to blame the version.
     fn troubles_left(&self) -> usize {
         if self.passed < MANY {
             return 1;
         }
-        let earlier = f64::from(self.earlier_troubles)
-            / f64::from(self.passed.saturating_sub(RECENT_NODES as u32).max(RECENT_NODES as u32));
-        beyond_chance(RECENT_NODES, earlier.max(self.noise()))
-            .min(RECENT_NODES * 4 / 5)
-            .saturating_sub(self.recent_troubles.len())
+        // The rate is from before the repair. One that was learned on the way would be raised by the harm itself.
+        let (recent, all) = (self.recent_troubles.len(), self.troubles());
+        let lately = beyond_chance(RECENT_NODES, self.noise()).min(RECENT_NODES * 4 / 5).saturating_sub(recent);
+        lately.min(beyond_chance(self.passed as usize + all, self.noise().max(LEAST_NOISE)).saturating_sub(all))
     }
 
     fn note_pass(&mut self) {
@@ -162,9 +164,14 @@ impl DaemonSetRepair {
             check.note_unsteady(excused);
             let is_recent = watched.is_suspect
                 || watched.ready_at.is_none_or(|ready| now < after(ready, self.facts.soak(context) + SUSPECT_FOR));
-            // Whoever takes a node out of service that was well until then answers for what follows.
-            let is_taken_out =
-                !watched.is_suspect && (node.is_retiring() || (node.spec.unschedulable && !watched.was_cordoned));
+            // Whoever takes a well node out of service answers for what follows. A cordon may also answer a symptom.
+            let is_cordoned_while_well = node.spec.unschedulable && !watched.was_cordoned && symptoms.is_empty();
+            let is_judged = matches!(watched.standing, Standing::Soaking | Standing::Passed);
+            if is_judged && !watched.is_suspect && (node.is_retiring() || is_cordoned_while_well) {
+                check.unprobed += u32::from(watched.probes == 0 && check.network.calls_for_a_probe(context, node));
+                watched.standing = Standing::TakenOut;
+            }
+            let is_taken_out = watched.standing == Standing::TakenOut;
             let mut is_probed = true;
             if is_taken_out || watched.standing == Standing::Troubled {
                 symptoms.clear();
@@ -253,6 +260,7 @@ impl DaemonSetRepair {
             .iter()
             .take(RECENT_NODES)
             .for_each(|(node, _)| check.mark_harmed(node, context.changed_at.unwrap_or(now)));
+        check.distrust_younger_pods();
         judgement.harm = harm(harmed);
         judgement.is_probing = !wanted_probes.is_empty();
         journal.probes.are_cleared &= judgement.write.is_none();
@@ -294,7 +302,14 @@ impl DaemonSetRepair {
             judgement.wake_at(due);
             return None;
         }
-        Some((round, self.sandbox(context, (entry.node, successor), round)))
+        let sandbox = self.sandbox(context, (entry.node, successor), round);
+        if matches!(sandbox, Sandbox::Pending) && check.troubles_left() <= 1 {
+            match after(due, PROBE_USUALLY_TAKES) {
+                late if late <= context.now => judgement.must_stop_rolling = true,
+                late => judgement.wake_at(late),
+            }
+        }
+        Some((round, sandbox))
     }
 
     /// The switch stands for most of the soak, so that the blip of a healthy agent does not end it on every node.
@@ -337,7 +352,7 @@ impl DaemonSetRepair {
         let found: Vec<_> = touched.iter().filter_map(|entry| symptom(entry)).collect();
         let control =
             untouched.iter().filter_map(|entry| symptom(entry)).count() as f64 / untouched.len().max(1) as f64;
-        if found.len() >= beyond_chance(touched.len(), control.max(check.noise()).max(0.005)) {
+        if found.len() >= beyond_chance(touched.len(), control.max(check.noise()).max(LEAST_NOISE)) {
             found
         } else {
             Vec::new()
@@ -360,6 +375,30 @@ fn watch_new_nodes(check: &mut NodeCheck, node_set: &NodeSet, touched: &BTreeMap
         };
         if is_new {
             check.watch(entry.node, created.min(now));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Survey, *};
+
+    #[test]
+    fn harm_to_a_share_of_the_nodes_does_not_raise_its_own_threshold() {
+        for (noise, every, expected) in [(0, 10, Some(50)), (0, 40, Some(400)), (0, 500, None), (100, 10, None)] {
+            let mut check =
+                NodeCheck { survey: Some(Survey { noise, ..Survey::default() }), passed: MANY, ..NodeCheck::default() };
+            let stopped_at = (1..=5000).find(|node| {
+                let is_harm = node % every == 0 && check.troubles_left() <= 1;
+                if node % every == 0 {
+                    check.recent_troubles.push(check.passed)
+                } else {
+                    check.note_pass()
+                }
+                is_harm
+            });
+            assert_eq!(stopped_at.is_some(), expected.is_some(), "one in {every}");
+            assert!(stopped_at <= expected, "one in {every}: {stopped_at:?}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::journal::NetworkBaseline;
+use super::{journal::NetworkBaseline, judge::LASTING};
 use crate::{
     api::Waiver,
     cluster::{Resource, Truth, Write},
@@ -111,7 +111,7 @@ impl DaemonSetRepair {
     ) -> Cleared {
         let needs_one =
             |(node, _): &&OldPod| self.set.spec.template.spec.host_network && baseline.calls_for_a_probe(context, node);
-        let (mut pending, mut broken) = (Vec::new(), Vec::new());
+        let (mut pending, mut broken, mut until) = (Vec::new(), Vec::new(), None);
         for &(node, old) in batch.iter().filter(needs_one) {
             match if node.is_ready() { self.sandbox(context, (node, old), 0) } else { Sandbox::Missing(context.now) } {
                 Sandbox::Unasked(write) => {
@@ -119,13 +119,19 @@ impl DaemonSetRepair {
                     return Err(Next::Check(*write));
                 }
                 Sandbox::Pending => pending.push(node.name()),
+                // The kubelet tries again, and one failure does not show that the network is down.
+                Sandbox::Missing(since) if node.is_ready() && context.now < after(since, LASTING) => {
+                    pending.push(node.name());
+                    until = Some(after(since, LASTING));
+                }
                 Sandbox::Missing(_) => broken.push(node.name()),
                 Sandbox::Made | Sandbox::Unknown => {}
             }
         }
         if !pending.is_empty() {
             return Err(Next::wait(Activity::Checking, format!("probing the pod network on {}", some_of(pending)))
-                .needing(PATIENCE));
+                .needing(PATIENCE)
+                .until(until));
         }
         baseline.is_absent |= baseline.broken.len() + broken.len() > BROKEN_KEPT;
         broken.into_iter().for_each(|node| baseline.broken.add(node, BROKEN_KEPT));
