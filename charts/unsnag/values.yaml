@@ -35,13 +35,14 @@ policies: {}
 # The same for MultiClusterPolicies. They need `clusters.sources`.
 multiClusterPolicies: {}
 
-# The namespaces in which to watch targets, and on a hub, to look for managed clusters. Empty means all.
+# The namespaces in which to watch targets. Empty means all.
 namespaces: []
 
 clusters:
   # Makes this cluster a hub, and says where to find its managed clusters: cluster-api, greenhouse, argo-cd or secret.
-  # Any source grants EVERY Secret in `namespaces`, or in the whole cluster while that is empty.
   sources: []
+  # The namespaces of those objects. Any source grants EVERY Secret there. Empty means the same as `namespaces`.
+  namespaces: []
 
 # Install no operator: only a ServiceAccount, its rights and its admission policies, for an unsnag that runs elsewhere.
 # `access`, `runbooks` and `namespaces` decide the rights.

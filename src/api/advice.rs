@@ -169,6 +169,12 @@ impl Advice {
         Self { effect: command.effect, commands: vec![command], ..self }
     }
 
+    /// Puts the reader's own name for a cluster in place of the hub's.
+    pub fn rename_context(&mut self, from: &str, to: &str) {
+        let named = self.commands.iter_mut().filter(|command| command.context.as_deref() == Some(from));
+        named.for_each(|command| command.context = Some(one_line(to)));
+    }
+
     /// Names the context of `cluster` in each command for it, so that none acts on whichever context is current.
     pub fn pin(&mut self, cluster: RunIn, context: &str) {
         if self.cluster == cluster {

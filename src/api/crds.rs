@@ -9,7 +9,7 @@ use super::{MANAGED_PROBLEMS, Remediation, RemediationPolicy, RingsSpec, Runbook
 pub(super) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 pub fn policy_crd() -> Value {
-    with_status(json!(RemediationPolicy::crd()), &["rings"])
+    with_status(json!(RemediationPolicy::crd()), &["rings", "changes", "proofs"])
 }
 
 pub fn multi_cluster_policy_crd() -> Value {
@@ -17,7 +17,7 @@ pub fn multi_cluster_policy_crd() -> Value {
 }
 
 pub fn runbook_crd() -> Value {
-    with_status(json!(RunbookObject::crd()), &["targets", "clocks", "rings"])
+    with_status(json!(RunbookObject::crd()), &["targets", "clocks", "rings", "changes", "proofs"])
 }
 
 /// The three kinds share one type of status, and each leaves some of its fields out.
@@ -56,8 +56,8 @@ fn with_rings(mut crd: Value) -> Value {
     schema["description"] = "A MultiClusterPolicy governs repairs in a hub's managed clusters, ring by ring.".into();
 
     let settings = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
-    let mut rings =
-        settings.into_generator().into_root_schema_for::<RingsSpec>().to_value()["properties"]["rings"].take();
+    let mut own = settings.into_generator().into_root_schema_for::<RingsSpec>().to_value()["properties"].take();
+    let mut rings = own["rings"].take();
     // These two are as the API server wants them in the policy's own schema already.
     let spec = &mut schema["properties"]["spec"];
     for (field, model) in
@@ -70,6 +70,7 @@ fn with_rings(mut crd: Value) -> Value {
         property.as_object_mut().map(|fields| fields.remove("default"));
     }
     spec["properties"]["rings"] = rings;
+    spec["properties"]["perCluster"] = own["perCluster"].take();
     spec["required"] = json!(["rings"]);
     let problems = MANAGED_PROBLEMS.map(|problem| problem.to_string());
     let rules = [

@@ -81,6 +81,12 @@ pub struct RecordStatus {
     /// Under a MultiClusterPolicy, the ring that the target's cluster is in.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub ring: String,
+    /// In a managed cluster, the change that rings judge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<super::RecordedChange>,
+    /// A hash of the managed cluster's address, by which the command line finds your context for it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub server: String,
     /// The images that a workload's template asks for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<String>,

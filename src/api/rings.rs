@@ -11,7 +11,12 @@ pub const MANAGED_PROBLEMS: [Problem; 3] =
 
 /// What a MultiClusterPolicy's spec has beyond a RemediationPolicy's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct RingsSpec {
+    /// Fields whose value differs from cluster to cluster, as a plan names them. `*` stands for any text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 256), pattern(r"[^*]")))]
+    pub per_cluster: Vec<String>,
     /// The managed clusters, in the order of their repair. A cluster is in the first ring that selects it.
     #[schemars(length(min = 1, max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub rings: Vec<Ring>,

@@ -23,6 +23,12 @@ pub struct PolicyStatus {
     /// How the clusters of each ring stand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rings: Vec<RingStatus>,
+    /// Where the version of each workload stands, those in flight first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<super::ChangeStatus>,
+    /// The operator's notes on what each ring has run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub proofs: Vec<super::Proof>,
 }
 
 /// A `for` clock that is running.
@@ -54,6 +60,9 @@ pub struct RingStatus {
     pub unreachable: u32,
     /// The first few that are not healthy, the worst first.
     pub clusters: Vec<ClusterNote>,
+    /// The first few that are here although an object in another namespace puts them in an earlier ring.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

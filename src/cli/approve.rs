@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{HoldReason, INSTALL_LABEL, Phase, Remediation},
     cluster::{Connection, Lease, Query, Resource, decode},
-    engine::{State, after, gate::image_names, seconds},
+    engine::{State, after, seconds},
     text::{count, one_line},
 };
 
@@ -48,7 +48,7 @@ pub async fn run(clusters: &Clusters, Args { name, ring, yes }: Args) -> Outcome
         )));
     }
     let chosen = if ring { same_change_in_ring(connection, &record).await? } else { vec![record.clone()] };
-    print(&render::record(&records::for_showing(record.clone(), &cluster)))?;
+    print(&render::record(&records::for_showing(record.clone(), &cluster, clusters)))?;
     print(&match State::of(&status) {
         _ if ring => chosen.iter().fold(format!("In ring {}, the same change awaits approval in:\n", one_line(&status.ring)), |text, it| {
             text + &format!("  {}  {}\n", one_line(&it.spec.target.cluster.to_string()), one_line(&it.name_any()))
@@ -89,7 +89,7 @@ async fn same_change_in_ring(connection: &Connection, model: &Remediation) -> Re
         let (target, plan) = (&spec.target, status.plan.as_ref()?);
         let what =
             (target.kind.clone(), target.namespace.clone(), target.name.clone(), spec.problem, spec.runbook.clone());
-        let how = (plan.action, plan.changes.clone(), image_names(&status.images));
+        let how = (plan.action, status.change.as_ref()?.id.clone());
         Some((record.labels().get(INSTALL_LABEL).cloned(), status.policy.clone(), status.ring.clone(), what, how))
     };
     let awaits_approval = |record: &Remediation| state(record) == Some(State::Waiting(HoldReason::AwaitingApproval));

@@ -53,6 +53,19 @@ impl Clusters {
         }
     }
 
+    /// By the endpoint of its server, the first context that leads to each cluster.
+    pub fn contexts_by_endpoint(&self) -> std::collections::HashMap<String, String> {
+        let file = self.read().unwrap_or_default();
+        let endpoint = |context: &kube::config::NamedContext| {
+            let name = &context.context.as_ref()?.cluster;
+            let cluster = file.clusters.iter().find(|it| it.name == *name)?.cluster.as_ref()?;
+            let endpoint =
+                crate::cluster::kubeconfig::endpoint_at(cluster.server.as_ref()?, cluster.tls_server_name.as_deref());
+            Some((endpoint?, context.name.clone()))
+        };
+        file.contexts.iter().rev().filter_map(endpoint).collect()
+    }
+
     pub fn read(&self) -> Result<Kubeconfig, Error> {
         let files = match (&self.kubeconfig, listed_files()) {
             (Some(file), _) => vec![file.clone()],

@@ -51,7 +51,7 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         false => of_target(&cluster.connection, &args).await?,
     };
     record.metadata.managed_fields = None;
-    let record = records::for_showing(record, &cluster);
+    let record = records::for_showing(record, &cluster, clusters);
     print(&match args.output {
         Format::Text => render::record(&record) + &render::timeline(&record),
         Format::Json => DataFormat::Json.encode(&record)?,

@@ -1,6 +1,7 @@
 //! The command line: one file per command, and rendering.
 
 mod approve;
+mod changes;
 mod clusterclass;
 mod collect;
 mod connect;

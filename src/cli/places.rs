@@ -56,7 +56,10 @@ impl Place {
                     decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata.path()).unwrap_or_default();
                 inventory.update(feed, path, Some(json));
             };
-            hub.list(feed.kind(), &feed.query(""), &mut add).await?;
+            // A diagnosis waits for no Machine.
+            if !matches!(feed, crate::inventory::Feed::CapiMachines | crate::inventory::Feed::CapiMachinePools) {
+                hub.list(feed.kind(), &feed.query(""), &mut add).await?;
+            }
         }
         // A read does the hub no harm, so one that manages itself is surveyed too.
         let mut clusters = inventory.clusters("");
@@ -98,6 +101,8 @@ pub async fn survey(
     recorder: Option<Rc<Recorder>>,
 ) -> Report {
     let pool = Rc::new(Pool::default());
+    let has_managed = places.iter().any(|place| matches!(place, Place::Managed(_)));
+    let own_contexts = if has_managed { clusters.contexts_by_endpoint() } else { Default::default() };
     let of_place = async |place: &Place| {
         let unreachable = |name: &str, why: String| Report {
             unread: vec![Unread { what: format!("the cluster {name}").trim().to_owned(), why }],
@@ -118,9 +123,13 @@ pub async fn survey(
         let namespace =
             if selection.all_namespaces { "" } else { selection.namespace.as_ref().unwrap_or(&cluster.namespace) };
         let mut report = survey::of_cluster(&reader, runbooks, selection, namespace, clock).await;
+        let own_context = match place {
+            Place::Managed(managed) => managed.credential.as_ref().ok().and_then(|it| own_contexts.get(&it.endpoint)),
+            Place::Context(_) | Place::InFile(..) => None,
+        };
         for cause in report.all_findings_mut().flat_map(|finding| &mut finding.causes) {
             if places.len() > 1 || matches!(place, Place::Managed(_)) {
-                cause.pin_advice_to(&cluster.name);
+                cause.pin_advice_to(own_context.unwrap_or(&cluster.name));
             } else if is_context(&cluster.name) {
                 cause.pin_repairs_to(&cluster.name);
             }

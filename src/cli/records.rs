@@ -55,11 +55,24 @@ pub async fn write_spec(connection: &Connection, record: &Remediation, spec: Val
 }
 
 /// With advice that is safe to paste.
-pub fn for_showing(mut record: Remediation, cluster: &Cluster) -> Remediation {
+pub fn for_showing(mut record: Remediation, cluster: &Cluster, clusters: &Clusters) -> Remediation {
     let name = record.name_any();
     if let Some(status) = &mut record.status {
         // An earlier release may have written it.
         fit_advice_to_state(status, &name);
+        if let Some((managed, own)) = record
+            .spec
+            .target
+            .cluster
+            .name()
+            .and_then(|managed| Some((managed, clusters.contexts_by_endpoint().remove(&status.server)?)))
+        {
+            status
+                .causes
+                .iter_mut()
+                .flat_map(|cause| &mut cause.advice)
+                .for_each(|it| it.rename_context(managed, &own));
+        }
         for cause in status.causes.iter_mut().filter(|_| is_context(&cluster.name)) {
             cause.pin_repairs_to(&cluster.name);
             cause.advice.iter_mut().for_each(|advice| advice.pin(RunIn::Record, &cluster.name));
@@ -86,7 +99,9 @@ pub async fn retry(clusters: &Clusters, name: &str) -> Outcome {
     let connection = clusters.only()?.connection;
     let record = read(&connection, name).await?;
     let status = record.status.clone().unwrap_or_default();
-    let Some(attempt) = status.attempts.last().filter(|_| status.phase == Phase::Failed) else {
+    // Its failure suspends a ring's proof, also once the record has closed.
+    let has_suspended = status.change.as_ref().is_some_and(|change| change.failed.is_some());
+    let Some(attempt) = status.attempts.last().filter(|_| status.phase == Phase::Failed || has_suspended) else {
         return Err(Error::Usage(format!("{name} is {}, and only a Failed record can be retried", status.phase)));
     };
     write_spec(&connection, &record, json!({"retry": attempt.number})).await?;

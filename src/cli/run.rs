@@ -30,9 +30,12 @@ pub struct Args {
     /// How long the other replicas wait for a leader that has stopped renewing
     #[arg(long, default_value = "15s", value_name = "DURATION", hide = true)]
     leader_elect_lease_duration: Span,
-    /// Watch local targets, and look for managed clusters, in these namespaces only, separated by commas
+    /// Watch local targets in these namespaces only, separated by commas
     #[arg(long, value_delimiter = ',', value_parser = label)]
     namespaces: Vec<String>,
+    /// Look for managed clusters in these namespaces, instead of those of --namespaces
+    #[arg(long, value_delimiter = ',', value_parser = label, value_name = "NAMESPACES")]
+    cluster_namespaces: Vec<String>,
     /// Watch and repair targets in this other cluster. Policies and records stay here
     #[arg(long, value_name = "FILE")]
     target_kubeconfig: Option<PathBuf>,
@@ -126,6 +129,7 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         cluster_sources: Vec::from_iter(std::collections::BTreeSet::from_iter(args.clusters)),
         notify_url_file: args.notify_url_file,
         namespaces: args.namespaces,
+        cluster_namespaces: args.cluster_namespaces,
         election: args.leader_elect.then(|| args.leader_elect_namespace.unwrap_or(home.namespace)),
         lease_term: args.leader_elect_lease_duration.0.unsigned_abs(),
         keep_closed_for: args.keep_closed_for,

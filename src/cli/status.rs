@@ -25,6 +25,12 @@ const RECORDS_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// On a hub, show where this workload's version stands in each ring
+    #[arg(value_name = "KIND/NAME")]
+    target: Option<crate::survey::Only>,
+    /// The workload's namespace, where several have one of that name
+    #[arg(long, short, requires = "target")]
+    namespace: Option<String>,
     #[arg(long, short, value_enum, default_value = "text")]
     output: ReportFormat,
 }
@@ -72,6 +78,9 @@ struct OpenRecord {
 
 pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     let connection = clusters.only()?.connection;
+    if let Some(target) = &args.target {
+        return of_target(clusters, &connection, target, &args).await;
+    }
     let mut policies = Vec::new();
     for kind in [&POLICIES, &MULTI_CLUSTER_POLICIES] {
         policies.extend(records::list(&connection, kind).await?.into_iter().map(|object| Policy::of(kind, object)));
@@ -82,6 +91,38 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     });
     let overview = Overview { policies, records };
     print(&args.output.render(&overview, || overview.text(Timestamp::now()))?)
+}
+
+async fn of_target(
+    clusters: &Clusters,
+    connection: &crate::cluster::Connection,
+    target: &crate::survey::Only,
+    args: &Args,
+) -> Outcome {
+    use crate::{
+        cluster::Resource,
+        objects::{DaemonSet, StatefulSet},
+    };
+    let kind = [DaemonSet::KIND, StatefulSet::KIND].into_iter().find(|kind| target.means(kind));
+    let Some((kind, name)) = kind.zip(target.name.as_ref()) else {
+        return Err(super::outcome::Error::Usage("name a workload as daemonset/NAME or statefulset/NAME".to_owned()));
+    };
+    let (mut reports, context) = (Vec::new(), clusters.contexts.first().map_or("", String::as_str));
+    for policy in records::list::<Object<Switches, PolicyStatus>>(connection, &MULTI_CLUSTER_POLICIES).await? {
+        let is_meant = |it: &crate::api::ChangeStatus| {
+            *it.kind == *kind.name && it.name == *name && args.namespace.as_ref().is_none_or(|own| *own == it.namespace)
+        };
+        let changes = policy.status.changes.into_iter().filter(is_meant);
+        reports.extend(changes.map(|change| super::changes::ChangeReport::new(&policy.metadata.name, change, context)));
+    }
+    if reports.is_empty() {
+        let text = one_line(&target.text);
+        return Err(super::outcome::Error::Usage(format!(
+            "no MultiClusterPolicy reports on {text}; `unsnag status` shows the policies"
+        )));
+    }
+    let text = || reports.iter().map(|report| report.text(Timestamp::now())).collect::<Vec<_>>().join("\n");
+    print(&args.output.render(&serde_json::json!({"changes": reports}), text)?)
 }
 
 impl Overview {
@@ -111,7 +152,7 @@ impl Policy {
             mode: spec.mode,
             pause,
             generation: metadata.generation,
-            status,
+            status: PolicyStatus { proofs: Vec::new(), ..status },
         }
     }
 
@@ -131,6 +172,8 @@ impl Policy {
         warnings.extend(troubles.map(|condition| format!("{}: {}", condition.type_, condition.message)));
         text.extend(warnings.iter().map(|warning| format!("  {}\n", paint(WARN, warning))));
         text.extend(self.status.rings.iter().map(ring));
+        let in_flight = self.status.changes.iter().filter(|change| change.in_flight);
+        text.extend(in_flight.take(RECORDS_SHOWN).map(|change| super::changes::line(change, now)));
         for clock in self.status.clocks.iter().filter(|clock| clock.due > now) {
             let left = Span::rounded(clock.due.duration_since(now));
             text += &format!(
@@ -154,6 +197,7 @@ fn ring(ring: &RingStatus) -> String {
         counts.iter().filter(|it| it.0 > 0).map(|(number, word, style)| paint(*style, &format!("{number} {word}")));
     let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty());
     let mut text = format!("  ring {}: {}\n", one_line(&ring.name), counts.as_deref().unwrap_or("no cluster"));
+    text.extend(ring.conflicts.iter().map(|conflict| format!("    {}\n", paint(WARN, &one_line(conflict)))));
     // The other states have their records below.
     for note in ring.clusters.iter().filter(|note| note.state == crate::api::ClusterState::Unreachable) {
         text += &format!("    {}: {}\n", one_line(&note.name), clip(&one_line(&note.message), 160));

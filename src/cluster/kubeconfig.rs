@@ -207,8 +207,12 @@ pub fn inline_config(bytes: &[u8]) -> Result<kube::Config, Rejection> {
 /// Equal for two kubeconfigs that lead to the same server, whatever their credentials. A gateway may route by path.
 pub fn endpoint(bytes: &[u8]) -> Option<String> {
     let (cluster, _) = current(bytes)?;
-    let path = cluster.server.parse::<http::Uri>().ok()?.path().trim_end_matches('/').to_owned();
-    Some(digest(&[&address(&cluster.server), &path, given(&cluster.tls_server_name).unwrap_or_default()]))
+    endpoint_at(&cluster.server, given(&cluster.tls_server_name))
+}
+
+pub fn endpoint_at(server: &str, tls_server_name: Option<&str>) -> Option<String> {
+    let path = server.parse::<http::Uri>().ok()?.path().trim_end_matches('/').to_owned();
+    Some(digest(&[&address(server), &path, tls_server_name.unwrap_or_default()]))
 }
 
 #[cfg(test)]

@@ -68,6 +68,11 @@ pub trait Repair: Diagnose {
     /// What the target is left with when a repair runs out of time.
     fn left_behind(&self, context: &StepContext, journal: &Journal) -> Failure;
 
+    /// What an earlier ring must have proved. Without one, it is the subject.
+    fn change(&self, _: &Journal) -> super::Change {
+        super::Change::Patch(self.subject())
+    }
+
     /// For a repair that replaces pods.
     fn pods(&self) -> Option<&dyn ReplacesPods> {
         None

@@ -9,6 +9,7 @@
 //! do I/O. It knows no upstream project, and nothing of where records are kept.
 
 mod case;
+mod change;
 pub mod claim;
 mod decide;
 mod errors;
@@ -34,6 +35,7 @@ mod timeline;
 mod verdict;
 
 pub use case::*;
+pub use change::*;
 pub use errors::Error;
 pub use hold::Hold;
 pub use key::{Key, RunbookId};

@@ -22,6 +22,8 @@ pub struct ManagedCluster {
     pub stand_down: Option<String>,
     /// The error says why there is none.
     pub credential: Result<Credential, String>,
+    /// What other namespaces have for the same cluster. They lend it nothing.
+    pub rivals: Vec<ManagedCluster>,
 }
 
 #[derive(Default)]
@@ -73,7 +75,7 @@ impl Inventory {
                 None => clusters.push(cluster),
             }
         }
-        clusters
+        clusters.into_iter().map(|cluster| cluster.led_by(|it| !it.is_ignored)).collect()
     }
 
     fn as_each_source_has_them(&self) -> impl Iterator<Item = ManagedCluster> {
@@ -87,7 +89,7 @@ impl Inventory {
         joined.into_iter().filter_map(|((_, name), item)| {
             let object = item.object?;
             let machine =
-                item.changing_machine.map(|name| format!("Cluster API is adding or removing its Machine {name}"));
+                item.changing_machine.map(|what| format!("Cluster API is adding, removing or updating its {what}"));
             Some(ManagedCluster {
                 name: name.to_owned(),
                 object: object.target,
@@ -95,19 +97,36 @@ impl Inventory {
                 is_ignored: object.is_ignored,
                 stand_down: object.stand_down.map(str::to_owned).or(machine),
                 credential: item.credential.unwrap_or_else(|| Err("it has no kubeconfig Secret".to_owned())),
+                rivals: Vec::new(),
             })
         })
     }
 }
 
 impl ManagedCluster {
-    /// The first source's labels and credential win. A brake holds whichever source has it.
+    /// Gives the name, the labels and the credential to the first namespace's object that passes the test, if any does.
+    pub fn led_by(mut self, test: impl Fn(&Self) -> bool) -> Self {
+        let Some(position) = self.rivals.iter().position(&test).filter(|_| !test(&self)) else { return self };
+        let mut rivals = std::mem::take(&mut self.rivals);
+        let leader = Self { stand_down: self.stand_down.clone(), ..rivals.remove(position) };
+        rivals.push(self);
+        Self { rivals, ..leader }
+    }
+
+    /// Within a namespace, the first source's labels and credential win. A stand-down holds whichever object has it.
     fn absorb(&mut self, other: Self) {
+        self.stand_down = self.stand_down.take().or(other.stand_down.clone());
+        if other.object.namespace != self.object.namespace {
+            return match self.rivals.iter_mut().find(|rival| rival.object.namespace == other.object.namespace) {
+                Some(rival) => rival.absorb(other),
+                None => self.rivals.push(other),
+            };
+        }
         for (key, value) in other.labels {
             self.labels.entry(key).or_insert(value);
         }
         self.is_ignored |= other.is_ignored;
-        self.stand_down = self.stand_down.take().or(other.stand_down);
+
         if self.credential.is_err() && other.credential.is_ok() {
             self.credential = other.credential;
         }

@@ -15,6 +15,12 @@ use crate::{
 
 const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 
+const IN_PLACE_UPDATE: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
+const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+
+static MACHINE_POOLS: Kind =
+    Kind::new("cluster.x-k8s.io", crate::runbooks::cluster_api::VERSIONS, "MachinePool", "machinepools");
+
 /// Of two sources for one cluster, the earlier one gives it its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum ClusterSource {
@@ -30,6 +36,7 @@ pub enum Feed {
     CapiClusters,
     CapiSecrets,
     CapiMachines,
+    CapiMachinePools,
     GreenhouseClusters,
     /// Of this type.
     GreenhouseSecrets(&'static str),
@@ -42,6 +49,8 @@ pub struct Credential {
     pub kubeconfig: Rc<[u8]>,
     /// As [`kubeconfig::endpoint`] gives it.
     pub endpoint: String,
+    /// The only ones that it is for. Empty for all.
+    pub namespaces: Vec<String>,
 }
 
 /// The object that stands for a cluster.
@@ -59,14 +68,14 @@ pub(super) struct Item {
     pub cluster: String,
     pub object: Option<ClusterObject>,
     pub credential: Option<Result<Credential, String>>,
-    /// The name of a Machine that is coming or going.
+    /// The kind and name of a Machine or MachinePool that is coming, going or being updated.
     pub changing_machine: Option<String>,
 }
 
 impl ClusterSource {
     pub fn feeds(self) -> Vec<Feed> {
         match self {
-            Self::ClusterApi => vec![Feed::CapiClusters, Feed::CapiSecrets, Feed::CapiMachines],
+            Self::ClusterApi => vec![Feed::CapiClusters, Feed::CapiSecrets, Feed::CapiMachines, Feed::CapiMachinePools],
             Self::Greenhouse => vec![
                 Feed::GreenhouseClusters,
                 Feed::GreenhouseSecrets(greenhouse::KUBECONFIG_TYPE),
@@ -81,7 +90,9 @@ impl ClusterSource {
 impl Feed {
     pub fn source(self) -> ClusterSource {
         match self {
-            Self::CapiClusters | Self::CapiSecrets | Self::CapiMachines => ClusterSource::ClusterApi,
+            Self::CapiClusters | Self::CapiSecrets | Self::CapiMachines | Self::CapiMachinePools => {
+                ClusterSource::ClusterApi
+            }
             Self::GreenhouseClusters | Self::GreenhouseSecrets(_) => ClusterSource::Greenhouse,
             Self::ArgoSecrets => ClusterSource::ArgoCd,
             Self::LabelledSecrets => ClusterSource::Secret,
@@ -92,6 +103,7 @@ impl Feed {
         match self {
             Self::CapiClusters => Cluster::KIND,
             Self::CapiMachines => Machine::KIND,
+            Self::CapiMachinePools => &MACHINE_POOLS,
             Self::GreenhouseClusters => greenhouse::Cluster::KIND,
             Self::CapiSecrets | Self::GreenhouseSecrets(_) | Self::ArgoSecrets | Self::LabelledSecrets => Secret::KIND,
         }
@@ -100,7 +112,7 @@ impl Feed {
     pub fn query(self, namespace: &str) -> Query {
         let query = Query::within(namespace);
         match self {
-            Self::CapiClusters | Self::CapiMachines | Self::GreenhouseClusters => query,
+            Self::CapiClusters | Self::CapiMachines | Self::CapiMachinePools | Self::GreenhouseClusters => query,
             Self::CapiSecrets => query.labelled(Selector::having(CLUSTER_NAME)),
             Self::GreenhouseSecrets(of_type) => query.with_field("type", of_type),
             Self::ArgoSecrets => query.labelled(Selector::of("argocd.argoproj.io/secret-type", "cluster")),
@@ -129,18 +141,34 @@ impl Feed {
                 credential: key(&["value"]),
                 ..item
             },
-            Self::CapiMachines => {
-                let machine: Machine = decode(json).ok()?;
-                let is_coming = ["", "Pending", "Provisioning", "Provisioned"].contains(&machine.status.phase.as_str());
-                let changing_machine = Some((is_coming || meta.is_deleting()).then(|| meta.name.clone())?);
-                Item { cluster: format!("{}/{}", meta.namespace, meta.label(CLUSTER_NAME)?), changing_machine, ..item }
+            Self::CapiMachines | Self::CapiMachinePools => {
+                let Machines { spec, status } = decode(json).ok()?;
+                let is_changing = CHANGING_PHASES.contains(&status.phase.as_str())
+                    || meta.is_deleting()
+                    || meta.annotation(IN_PLACE_UPDATE).is_some();
+                let changing_machine = Some(is_changing.then(|| format!("{} {}", self.kind().name, meta.name))?);
+                let cluster = meta.label(CLUSTER_NAME).unwrap_or(&spec.cluster_name);
+                Item { cluster: format!("{}/{cluster}", meta.namespace), changing_machine, ..item }
             }
             Self::GreenhouseClusters => {
                 Item { object: object(meta.is_deleting().then_some("it is being deleted")), ..item }
             }
             Self::GreenhouseSecrets(_) => Item { credential: key(&[greenhouse::KEY, "kubeconfig"]), ..item },
             Self::ArgoSecrets => {
-                Item { object: object(None), credential: Some(argo_kubeconfig(json)?.and_then(credential)), ..item }
+                let is_skipped = meta
+                    .annotation(SKIP_RECONCILE)
+                    .is_some_and(|it| ["1", "t", "true"].contains(&it.to_lowercase().as_str()));
+                let listed =
+                    String::from_utf8_lossy(&decode::<Secret>(json).ok()?.bytes("namespaces").unwrap_or_default())
+                        .into_owned();
+                let namespaces =
+                    listed.split(',').map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect();
+                let credential = argo_kubeconfig(json)?.and_then(credential).map(|it| Credential { namespaces, ..it });
+                Item {
+                    object: object(is_skipped.then_some("Argo CD is told to skip it")),
+                    credential: Some(credential),
+                    ..item
+                }
             }
             Self::LabelledSecrets => Item { object: object(None), credential: key(&["kubeconfig"]), ..item },
         })
@@ -174,10 +202,17 @@ fn capi_stand_down(json: &str) -> Option<&'static str> {
 
 fn credential(bytes: Vec<u8>) -> Result<Credential, String> {
     let endpoint = kubeconfig::endpoint(&bytes).ok_or_else(|| kubeconfig::Rejection::Unparsable.to_string())?;
-    Ok(Credential { kubeconfig: bytes.into(), endpoint })
+    Ok(Credential { kubeconfig: bytes.into(), endpoint, namespaces: Vec::new() })
 }
 
+/// Of a Machine or a MachinePool.
+const CHANGING_PHASES: [&str; 8] =
+    ["", "Pending", "Provisioning", "Provisioned", "Updating", "Scaling", "ScalingUp", "ScalingDown"];
+
 views! {
+    struct Machines { spec: MachinesSpec, status: MachinesStatus }
+    struct MachinesSpec { cluster_name: String }
+    struct MachinesStatus { phase: String }
     struct ArgoConfig {
         bearer_token: Option<String>,
         tls_client_config: ArgoTls,

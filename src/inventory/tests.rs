@@ -67,6 +67,7 @@ fn a_cluster_that_cluster_api_has_in_hand_is_stood_down_from() {
     for (cluster, phase, words) in [
         (json!({}), "Running", None),
         (json!({}), "Provisioning", Some("Machine m")),
+        (json!({}), "Updating", Some("Machine m")),
         (json!({"spec": {"paused": true}}), "Running", Some("paused")),
         (json!({"metadata": deleting}), "Running", Some("deleting")),
         (json!({"status": {"conditions": [{"type": "RollingOut", "status": "True"}]}}), "Running", Some("replacing")),
@@ -82,5 +83,46 @@ fn a_cluster_that_cluster_api_has_in_hand_is_stood_down_from() {
             words.map(|_| true),
             "{why:?}"
         );
+    }
+}
+
+#[test]
+fn a_machine_pool_an_update_in_place_and_argo_s_skip_are_stood_down_from() {
+    let in_place = json!({"in-place-updates.internal.cluster.x-k8s.io/update-in-progress": ""});
+    for (feed, phase, annotations, is_held) in [
+        (Feed::CapiMachinePools, "Running", json!({}), false),
+        (Feed::CapiMachinePools, "ScalingUp", json!({}), true),
+        (Feed::CapiMachines, "Running", in_place, true),
+    ] {
+        let mut inventory = Inventory::default();
+        add(&mut inventory, Feed::CapiClusters, "one", json!({}));
+        let object = json!({"metadata": {"annotations": annotations}, "spec": {"clusterName": "one"}, "status": {"phase": phase}});
+        add(&mut inventory, feed, "m", object);
+        assert_eq!(inventory.clusters("hub")[0].stand_down.is_some(), is_held, "{feed:?} {phase}");
+    }
+    let (mut inventory, mut secret) = (Inventory::default(), argo("https://a.example", json!({"bearerToken": "t"})));
+    secret["metadata"]["annotations"] = json!({"argocd.argoproj.io/skip-reconcile": "true"});
+    secret["stringData"]["namespaces"] = "a, b".into();
+    add(&mut inventory, Feed::ArgoSecrets, "argo", secret);
+    let cluster = inventory.clusters("hub").remove(0);
+    assert_eq!(
+        (cluster.stand_down.is_some(), cluster.credential.unwrap().namespaces),
+        (true, vec!["a".into(), "b".into()])
+    );
+}
+
+#[test]
+fn objects_in_different_namespaces_lend_each_other_nothing() {
+    for (is_ignored, leader) in [(false, "aaa/theirs"), (true, "ns/ours")] {
+        let (mut inventory, mut theirs) = (Inventory::default(), secret("kubeconfig", "a.example"));
+        let annotations = json!({"unsnag.dev/ignore": is_ignored.to_string()});
+        theirs["metadata"] =
+            json!({"namespace": "aaa", "name": "theirs", "labels": {"ring": "first"}, "annotations": annotations});
+        inventory.update(Feed::LabelledSecrets, "aaa/theirs".to_owned(), Some(&theirs.to_string()));
+        add(&mut inventory, Feed::LabelledSecrets, "ours", secret("kubeconfig", "a.example"));
+        let [cluster] = &inventory.clusters("hub")[..] else { panic!() };
+        assert_eq!((cluster.name.as_str(), cluster.is_ignored), (leader, false));
+        let ours = cluster.clone().led_by(|it| it.name == "ns/ours");
+        assert!(ours.labels.is_empty() && ours.rivals[0].name == "aaa/theirs");
     }
 }

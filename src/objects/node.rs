@@ -20,9 +20,14 @@ views! {
         pub node_info: Platform,
     }
 
-    pub struct Platform { pub operating_system: String, pub architecture: String,
-#[serde(rename = "bootID", skip_serializing)]
-pub boot_id: String }
+    pub struct Platform {
+        pub operating_system: String,
+        pub architecture: String,
+        #[serde(rename = "bootID", skip_serializing)]
+        pub boot_id: String,
+        #[serde(skip_serializing)]
+        pub container_runtime_version: String,
+    }
 
     pub struct Taint { pub key: String, pub value: String, pub effect: String }
 }

@@ -164,6 +164,8 @@ views! {
         pub name: String,
         pub ready: bool,
         pub restart_count: u32,
+        #[serde(rename = "imageID", skip_serializing)]
+        pub image_id: String,
         pub state: State,
         pub last_state: State,
         /// These two differ from the spec while the pod is being resized in place.

@@ -6,10 +6,7 @@ use crate::cluster::{Kind, Resource, decode, views};
 views! {
     struct View { metadata: ViewMeta, spec: Spec, status: Status }
     struct ViewMeta { generation: i64 }
-    struct Spec { replicas: Option<u32>, template: Template }
-    struct Template { spec: PodSpec }
-    struct PodSpec { containers: Vec<Container>, init_containers: Vec<Container> }
-    struct Container { image: String }
+    struct Spec { replicas: Option<u32>, template: serde_json::Value }
     struct Status {
         observed_generation: i64,
         desired_number_scheduled: u32,
@@ -23,7 +20,7 @@ views! {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RolloutState {
-    pub images: Vec<String>,
+    pub template: serde_json::Value,
     pub wanted_pods: u32,
     pub is_available: bool,
     /// Whether every pod is of the current template.
@@ -41,12 +38,13 @@ impl RolloutState {
             } else {
                 (spec.replicas.unwrap_or(1), status.updated_replicas, status.available_replicas)
             };
-            let PodSpec { containers, init_containers } = spec.template.spec;
+
             Ok(Self {
-                images: containers.into_iter().chain(init_containers).map(|container| container.image).collect(),
+                template: spec.template,
                 wanted_pods,
                 is_available: available >= wanted_pods && status.observed_generation >= metadata.generation,
-                is_complete: updated >= wanted_pods.max(status.replicas),
+                is_complete: updated >= wanted_pods.max(status.replicas)
+                    && status.observed_generation >= metadata.generation,
             })
         })
     }

@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`. Only `record_info` has names as labels, and its series are bounded.
+//! `/healthz`, `/readyz` and `/metrics`. The series that have names as labels are bounded.
 
 use std::sync::{
     Arc,
@@ -23,6 +23,12 @@ const RECORDS_NAMED: usize = 500;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
+/// The encoder escapes nothing.
+fn plain<const N: usize>(labels: Labels<N>) -> Labels<N> {
+    let is_odd = |c: char| !(c.is_ascii_alphanumeric() || " -._/:,".contains(c));
+    labels.map(|(label, value)| (label, value.replace(is_odd, "_")))
+}
+
 #[derive(Default)]
 pub struct Metrics {
     pub ready: AtomicBool,
@@ -33,6 +39,8 @@ pub struct Metrics {
     records: Family<Labels<3>, Gauge>,
     record_info: Family<Labels<7>, Gauge>,
     clusters: Family<Labels<1>, Gauge>,
+    ring_clusters: Family<Labels<4>, Gauge>,
+    bake_end: Family<Labels<2>, Gauge>,
     policies: Family<[(&'static str, &'static str); 1], Gauge>,
     registry: Registry,
 }
@@ -49,6 +57,8 @@ impl Metrics {
         registry.register("records", "Open records", status.records.clone());
         registry.register("record_info", "1 for each of at most 500 open records", status.record_info.clone());
         registry.register("clusters", "Managed clusters in each state", status.clusters.clone());
+        registry.register("ring_clusters", "Clusters of a ring with a change in flight", status.ring_clusters.clone());
+        registry.register("ring_bake_end_seconds", "When a ring's bake ends, as Unix time", status.bake_end.clone());
         registry.register("notifications", "Messages for the webhook", status.notifications.clone());
         registry.register("policies", "Policies in each state", status.policies.clone());
         registry.register("repairs", "Attempts that have ended", status.repairs.clone());
@@ -71,9 +81,7 @@ impl Metrics {
                 ("reason", entry.reason.clone()),
                 ("cause", entry.cause.clone()),
             ];
-            // The encoder escapes nothing.
-            let is_odd = |c: char| !(c.is_ascii_alphanumeric() || " -._/:".contains(c));
-            self.record_info.get_or_create(&labels.map(|(label, value)| (label, value.replace(is_odd, "_")))).set(1);
+            self.record_info.get_or_create(&plain(labels)).set(1);
         }
         self.records.clear();
         for (_, entry) in open {
@@ -81,6 +89,29 @@ impl Metrics {
             let labels =
                 [("problem", entry.key.problem.to_string()), ("phase", entry.phase.to_string()), ("reason", reason)];
             self.records.get_or_create(&labels).inc();
+        }
+    }
+
+    pub fn show_changes<'a>(&self, changes: impl Iterator<Item = &'a crate::api::ChangeStatus>) {
+        self.ring_clusters.clear();
+        self.bake_end.clear();
+        for change in changes.filter(|change| change.in_flight) {
+            let target = ("target", format!("{} {}/{}", change.kind, change.namespace, change.name));
+            for ring in &change.rings {
+                let (name, wanted) = (("ring", ring.name.clone()), ring.wanted.first().map(|it| it.images.clone()));
+                for (state, count) in [("done", ring.done), ("pending", ring.clusters.saturating_sub(ring.done))] {
+                    let labels = [
+                        target.clone(),
+                        name.clone(),
+                        ("wanted", wanted.clone().unwrap_or_default()),
+                        ("state", state.to_owned()),
+                    ];
+                    self.ring_clusters.get_or_create(&plain(labels)).set(count.into());
+                }
+                if let Some(end) = ring.bakes_until {
+                    self.bake_end.get_or_create(&plain([target.clone(), name])).set(end.as_second());
+                }
+            }
         }
     }
 

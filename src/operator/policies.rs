@@ -31,15 +31,22 @@ impl PolicyKind {
 struct Policy {
     policy: Rc<RemediationPolicy>,
     rings: Rc<[Ring]>,
+    per_cluster: Vec<String>,
+
     /// The policy with each ring's mode.
     by_ring: Vec<Rc<RemediationPolicy>>,
 }
 
 impl Policy {
+    fn ring_of(&self, cluster: &ManagedCluster) -> Option<usize> {
+        let selects = |ring: &Ring| ring.selector.as_ref().is_none_or(|selector| selector.matches(&cluster.labels));
+        self.rings.iter().position(selects).filter(|_| !cluster.is_ignored)
+    }
+
     fn read(kind: PolicyKind, json: &str) -> Result<Self, String> {
-        let (mut policy, mut rings) = (decode::<RemediationPolicy>(json)?, Vec::new());
+        let (mut policy, mut rings, mut per_cluster) = (decode::<RemediationPolicy>(json)?, Vec::new(), Vec::new());
         if kind == PolicyKind::MultiCluster {
-            rings = decode::<Object<RingsSpec, Ignored>>(json)?.spec.rings;
+            RingsSpec { rings, per_cluster } = decode::<Object<RingsSpec, Ignored>>(json)?.spec;
             policy.spec.rules.retain(|rule| MANAGED_PROBLEMS.contains(&rule.problem));
         }
         let with_mode = |ring: &Ring| {
@@ -47,7 +54,12 @@ impl Policy {
             own.spec.mode = own.spec.mode.min(ring.mode.unwrap_or(own.spec.mode));
             Rc::new(own)
         };
-        Ok(Self { by_ring: rings.iter().map(with_mode).collect(), rings: rings.into(), policy: Rc::new(policy) })
+        Ok(Self {
+            by_ring: rings.iter().map(with_mode).collect(),
+            rings: rings.into(),
+            per_cluster,
+            policy: Rc::new(policy),
+        })
     }
 }
 
@@ -88,12 +100,35 @@ impl PolicySet {
         Some(self.by_name.get(policy)?.as_ref().ok()?.rings.clone())
     }
 
+    pub fn per_cluster_of(&self, policy: &str) -> crate::engine::gate::PerCluster {
+        let policy = self.by_name.get(policy).and_then(|policy| policy.as_ref().ok());
+        crate::engine::gate::PerCluster(policy.map(|policy| policy.per_cluster.clone()).unwrap_or_default())
+    }
+
+    /// Of several namespaces' objects, the one in the latest ring gives the cluster its name and its credential.
+    pub fn led_by_latest(&self, cluster: ManagedCluster) -> ManagedCluster {
+        let ring = |it: &ManagedCluster| self.by_name.values().flatten().filter_map(|policy| policy.ring_of(it)).max();
+        let latest = cluster.rivals.iter().map(ring).max().flatten();
+        cluster.led_by(|it| ring(it) >= latest)
+    }
+
+    /// By policy, an object that stands for the cluster too, and is in another ring.
+    pub fn conflicts(&self, cluster: &ManagedCluster) -> BTreeMap<String, String> {
+        let conflict = |policy: &Policy| {
+            let own = policy.ring_of(cluster)?;
+            let rival = cluster.rivals.iter().find(|rival| policy.ring_of(rival).is_some_and(|ring| ring != own))?;
+            Some((policy.policy.name_any(), rival.name.clone()))
+        };
+        self.by_name.values().flatten().filter_map(conflict).collect()
+    }
+
+    /// Where objects in several namespaces stand for the cluster, it is in the latest ring that any of them is in.
     pub fn reaching(&self, cluster: &ManagedCluster) -> Policies {
         let stand_down = cluster.stand_down.as_ref().map(|why| format!("no repair runs in {}: {why}", cluster.name));
         let mut policies = Policies { unreadable: self.unreadable(), stand_down, ..Policies::default() };
-        for policy in self.by_name.values().flatten().filter(|_| !cluster.is_ignored) {
-            let selects = |ring: &Ring| ring.selector.as_ref().is_none_or(|selector| selector.matches(&cluster.labels));
-            if let Some(position) = policy.rings.iter().position(selects) {
+        for policy in self.by_name.values().flatten() {
+            if let Some(own) = policy.ring_of(cluster) {
+                let position = cluster.rivals.iter().filter_map(|rival| policy.ring_of(rival)).fold(own, usize::max);
                 policies.rings.insert(policy.policy.name_any(), position);
                 policies.readable.extend(policy.by_ring.get(position).cloned());
             }

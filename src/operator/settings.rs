@@ -19,8 +19,10 @@ pub struct Settings {
     pub cluster_sources: Vec<ClusterSource>,
     /// The file with the webhook's URL.
     pub notify_url_file: Option<PathBuf>,
-    /// Of local targets, and of the objects that stand for managed clusters. Empty for all.
+    /// Of local targets. Empty for all.
     pub namespaces: Vec<String>,
+    /// Of the objects that stand for managed clusters. Empty for the same.
+    pub cluster_namespaces: Vec<String>,
     /// The Lease's namespace, if a leader is to be elected.
     pub election: Option<String>,
     /// How long the others wait for a leader that has stopped renewing.
@@ -33,6 +35,10 @@ impl Settings {
     /// The namespaces in which to watch, where an empty name stands for all.
     pub fn namespaces(&self) -> Vec<String> {
         if self.namespaces.is_empty() { vec![String::new()] } else { self.namespaces.clone() }
+    }
+
+    pub fn cluster_namespaces(&self) -> Vec<String> {
+        if self.cluster_namespaces.is_empty() { self.namespaces() } else { self.cluster_namespaces.clone() }
     }
 
     /// Whether a local target is within `--namespaces`.

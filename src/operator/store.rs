@@ -49,7 +49,9 @@ impl<'a> RecordStore<'a> {
     pub fn new(operator: &'a Rc<Operator>, cluster: &'a TargetCluster, key: &'a Key) -> Self {
         let runbook =
             operator.runbooks.declared().get(&key.runbook).map(|it| (it.meta.uid.clone(), it.meta.generation));
+        let allowed = cluster.namespaces.borrow().clone();
         let is_in_reach = (cluster.is_managed() || operator.settings.covers(&key.namespace))
+            && (allowed.is_empty() || allowed.contains(&key.namespace))
             && operator.runbooks.registry().serves(key);
         Self { operator, cluster, key, runbook, is_in_reach, events: RefCell::default(), basis: RefCell::default() }
     }
@@ -62,8 +64,9 @@ impl<'a> RecordStore<'a> {
     /// Whether a ring has shut, or another cluster has failed, since the step was decided.
     fn is_outdated(&self, DecisionInputs { record, policy, load: before, is_under_way }: &DecisionInputs) -> bool {
         let now = self.load_of(record, policy, Timestamp::now());
-        now.failed > before.failed
-            || (now.awaits_ring(*is_under_way).is_some() && before.awaits_ring(*is_under_way).is_none())
+        let outlines =
+            |load: &Load| Vec::from_iter(load.rings.iter().flat_map(|it| &it.earlier).map(|it| it.outline()));
+        now.failed > before.failed || (!is_under_way && outlines(&now) != outlines(before))
     }
 
     /// In the background, so that an Event never delays a repair or its undo.
@@ -149,9 +152,7 @@ impl PolicySource for RecordStore<'_> {
             (true, false) => PolicySet::read(PolicyKind::Local, &self.operator.settings.home).await?.all(),
             (true, true) => {
                 let basis = self.basis.take();
-                if let Some(basis) =
-                    basis.as_ref().filter(|it| it.load.awaits_ring(false).is_none() && !it.is_under_way)
-                {
+                if let Some(basis) = basis.as_ref().filter(|it| !it.is_under_way) {
                     self.operator.hub.confirm_earlier_rings(self.key, &basis.policy).await;
                 }
                 let policies = self.operator.hub.read_policies_for(&self.cluster.id).await?;

@@ -16,9 +16,17 @@ use crate::{
 };
 
 impl World {
+    pub fn key(&self) -> &crate::engine::Key {
+        &self.key
+    }
+
+    pub fn live_reader(&self) -> Reader {
+        Reader::live("home", Server::of(&Network::new(self.clone(), StoreState::default(), None)))
+    }
+
     pub(super) fn reader(&self) -> Reader {
         if !self.is_files {
-            return Reader::live("home", Server::of(&Network::new(self.clone(), StoreState::default(), None)));
+            return self.live_reader();
         }
         let fields = serde_json::from_value(json!({"kind": "List"})).unwrap();
         let items = self.objects.values().map(|stored| self.json(stored).to_owned()).collect();

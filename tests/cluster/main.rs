@@ -35,6 +35,7 @@ mod random_changes;
 mod recovery;
 mod repeats;
 mod restore;
+mod ring_proofs;
 mod rings;
 mod rollouts;
 mod safe_changes;

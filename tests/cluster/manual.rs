@@ -58,7 +58,7 @@ const STEPS: &[Step] = &[
     ("kubectl get secret edge-1-kubeconfig", Lab::register_edge, 0),
     ("kubectl --kubeconfig edge-1.kubeconfig set image", |lab| await_practice(&lab.edge), 0),
     ("unsnag diagnose --clusters", |lab| await_practice(&lab.edge), 1),
-    ("kubectl apply", |lab| lab.restart_operator(&["--clusters=cluster-api", "--namespaces=team-a"]), 0),
+    ("kubectl apply", |lab| lab.restart_operator(&["--clusters=cluster-api", "--cluster-namespaces=team-a"]), 0),
     ("unsnag status", Lab::await_closed_ring, 0),
     ("unsnag explain", |lab| lab.await_records("Succeeded", 3), 0),
 ];

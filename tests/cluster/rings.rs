@@ -156,7 +156,16 @@ fn a_bad_version_costs_one_pod_in_one_cluster(scene: &mut Scene) {
 
     let Scene { hub, canaries, prod, .. } = &*scene;
     let (lead, other) = (&canaries[lead], &canaries[1 - lead]);
-    lead.await_record(hub, "Failed/Restored", "");
+    let failed = lead.await_record(hub, "Failed/Restored", "");
+    let mut contexts = hub.kubeconfig(hub.url(), &hub.token("admin"));
+    for (list, entry) in [
+        ("clusters", json!({"name": "edge", "cluster": {"server": lead.bed.url()}})),
+        ("contexts", json!({"name": "my-edge", "context": {"cluster": "edge"}})),
+    ] {
+        contexts[list].as_array_mut().unwrap().push(entry);
+    }
+    let shown = hub.unsnag_with(&hub.write("contexts", &contexts.to_string()), &["explain", name(&failed)]).ok();
+    assert!(shown.contains("--context my-edge") && !shown.contains(&format!("--context {}", lead.name)), "{shown}");
     other.await_record(hub, "Waiting/Halted", "");
     prod.await_record(hub, "Waiting/AwaitingRing", "has failed");
     until("the halt", || condition(&hub.api.get(&scene.policy), "Halted")["status"] == "True");

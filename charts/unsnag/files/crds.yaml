@@ -847,6 +847,42 @@ spec:
                   - reason
                   type: object
                 type: array
+              change:
+                description: In a managed cluster, the change that rings judge.
+                nullable: true
+                properties:
+                  failed:
+                    description: The last attempt that failed by its change's fault.
+                    nullable: true
+                    properties:
+                      at:
+                        default: "1970-01-01T00:00:00Z"
+                        description: When it failed.
+                        format: date-time
+                        type: string
+                      attempt:
+                        default: 0
+                        description: The attempt's number.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      hashes:
+                        default: ""
+                        description: The hashes of the change as it was then.
+                        type: string
+                    type: object
+                  hashes:
+                    default: ""
+                    description: The hashes by which a proof of this change is known.
+                    type: string
+                  id:
+                    default: ""
+                    description: Equal for two records whose changes differ in nothing outside perCluster.
+                    type: string
+                  running:
+                    description: The images of the old pods.
+                    type: string
+                type: object
               closedAt:
                 description: Set once the record is no longer open.
                 format: date-time
@@ -1035,6 +1071,9 @@ spec:
                 - progressAt
                 - subject
                 type: object
+              server:
+                description: A hash of the managed cluster's address, by which the command line finds your context for it.
+                type: string
               timeline:
                 description: What happened, the oldest first. Recovery erases none of it, and failures are the last to make room.
                 items:
@@ -1560,6 +1599,15 @@ spec:
                 - Approve
                 - Enforce
                 type: string
+              perCluster:
+                description: Fields whose value differs from cluster to cluster, as a plan names them. `*` stands for any text.
+                items:
+                  maxLength: 256
+                  minLength: 1
+                  pattern: "[^*]"
+                  type: string
+                maxItems: 64
+                type: array
               priority:
                 default: 0
                 description: Of the policies that match a target's problem, the highest governs.
@@ -1931,6 +1979,100 @@ spec:
             description: Whether it can do its job. Its conditions say nothing of how its targets are.
             nullable: true
             properties:
+              changes:
+                description: Where the version of each workload stands, those in flight first.
+                items:
+                  description: Where the version of one workload stands.
+                  properties:
+                    inFlight:
+                      default: false
+                      description: Whether some cluster has yet to run what it is meant to, or a ring bakes.
+                      type: boolean
+                    kind:
+                      default: ""
+                      description: The workload's kind.
+                      type: string
+                    name:
+                      default: ""
+                      description: Its name, in every cluster.
+                      type: string
+                    namespace:
+                      default: ""
+                      description: Its namespace, in every cluster.
+                      type: string
+                    rings:
+                      default: []
+                      description: In the order of the policy.
+                      items:
+                        properties:
+                          bakesUntil:
+                            description: When its bake ends, if nothing goes wrong.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          blocker:
+                            description: The worst thing that keeps it from being done, or from proving the change.
+                            type: string
+                          clusters:
+                            default: 0
+                            description: How many clusters have the workload, or cannot be read.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          done:
+                            default: 0
+                            description: How many clusters run their template on all pods, and have no open record.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          name:
+                            default: ""
+                            description: The ring's name.
+                            type: string
+                          reason:
+                            description: What that record waits for, or how it has ended.
+                            type: string
+                          record:
+                            description: The record that says more of that.
+                            type: string
+                          running:
+                            default: []
+                            description: The images that its clusters run on all pods, or still run on some.
+                            items:
+                              properties:
+                                clusters:
+                                  default: 0
+                                  description: In how many clusters.
+                                  format: uint32
+                                  minimum: 0.0
+                                  type: integer
+                                images:
+                                  default: ""
+                                  description: Without their registries.
+                                  type: string
+                              type: object
+                            type: array
+                          wanted:
+                            default: []
+                            description: The images that its templates ask for, the most common first.
+                            items:
+                              properties:
+                                clusters:
+                                  default: 0
+                                  description: In how many clusters.
+                                  format: uint32
+                                  minimum: 0.0
+                                  type: integer
+                                images:
+                                  default: ""
+                                  description: Without their registries.
+                                  type: string
+                              type: object
+                            type: array
+                        type: object
+                      type: array
+                  type: object
+                type: array
               clocks:
                 description: The first few targets that look unwell and have no record yet.
                 items:
@@ -1993,6 +2135,53 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              proofs:
+                description: The operator's notes on what each ring has run.
+                items:
+                  description: What one ring has run on one target, as hashes.
+                  properties:
+                    formula:
+                      default: 0
+                      description: How the hashes were made. A proof with another formula is not used.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    hashes:
+                      default: ""
+                      description: Each stands for one fact about the template or the images, and holds no value.
+                      type: string
+                    install:
+                      default: ""
+                      description: The install whose clusters ran it.
+                      type: string
+                    ring:
+                      default: ""
+                      description: The ring's name.
+                      type: string
+                    since:
+                      default: "1970-01-01T00:00:00Z"
+                      description: Since when the ring has run them without trouble.
+                      format: date-time
+                      type: string
+                    state:
+                      default: ""
+                      description: Tells these revisions in these clusters from any others.
+                      type: string
+                    suspendedBy:
+                      description: The failure that suspends it until its record is retried.
+                      nullable: true
+                      type: string
+                    target:
+                      default: ""
+                      description: Such as "DaemonSet kube-system/agent".
+                      type: string
+                    until:
+                      description: Until when that was seen. It is a proof once that is a whole bake.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
               rings:
                 description: How the clusters of each ring stand.
                 items:
@@ -2023,6 +2212,11 @@ spec:
                         - name
                         - state
                         type: object
+                      type: array
+                    conflicts:
+                      description: The first few that are here although an object in another namespace puts them in an earlier ring.
+                      items:
+                        type: string
                       type: array
                     failed:
                       default: 0

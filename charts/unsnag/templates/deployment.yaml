@@ -54,6 +54,9 @@ spec:
             {{- with (.Values.clusters).sources }}
             - --clusters={{ join "," . }}
             {{- end }}
+            {{- with (.Values.clusters).namespaces }}
+            - --cluster-namespaces={{ join "," . }}
+            {{- end }}
             {{- if $target }}
             - --target-kubeconfig=/etc/unsnag/target/kubeconfig
             {{- end }}

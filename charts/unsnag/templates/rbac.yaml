@@ -57,15 +57,20 @@ kind: ServiceAccount
     (dict "apiGroups" (list "unsnag.dev") "resources" (list "multiclusterpolicies") "verbs" (list "get" "list" "watch"))
     (dict "apiGroups" (list "unsnag.dev") "resources" (list "multiclusterpolicies/status") "verbs" (list "patch"))
   ) }}
-  {{- $namespaced = concat $namespaced (list
+  {{- $sources := list
     (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list" "watch"))
     (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create"))
-  ) }}
+  }}
   {{- if has "cluster-api" . }}
-    {{- $namespaced = append $namespaced (dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "clusters" "machines") "verbs" (list "list" "watch")) }}
+    {{- $sources = append $sources (dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "clusters" "machines" "machinepools") "verbs" (list "list" "watch")) }}
   {{- end }}
   {{- if has "greenhouse" . }}
-    {{- $namespaced = append $namespaced (dict "apiGroups" (list "greenhouse.sap") "resources" (list "clusters") "verbs" (list "list" "watch")) }}
+    {{- $sources = append $sources (dict "apiGroups" (list "greenhouse.sap") "resources" (list "clusters") "verbs" (list "list" "watch")) }}
+  {{- end }}
+  {{- range $.Values.clusters.namespaces }}
+    {{- include "unsnag.grant" (dict "root" $ "name" (print $name "-clusters") "namespace" . "rules" $sources) }}
+  {{- else }}
+    {{- $namespaced = concat $namespaced $sources }}
   {{- end }}
 {{- end }}
 {{- if $namespaced }}

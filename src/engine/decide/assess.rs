@@ -131,7 +131,7 @@ fn plan_and_start(
         set_phase(status, Phase::Observed, Reason::ObserveMode, &message);
         return idle;
     }
-    if let Some(hold) = first_hold(situation, policy, action, proposal.hold, &digest) {
+    if let Some(hold) = first_hold(situation, case, policy, action, proposal.hold, &digest) {
         set_waiting(status, &hold);
         return idle;
     }
@@ -151,6 +151,7 @@ fn plan_and_start(
 /// The approval comes late, so that nobody is asked to approve what could not run anyway.
 fn first_hold(
     situation: &Situation,
+    case: &dyn Repair,
     policy: &EffectivePolicy,
     action: Action,
     of_runbook: Option<Hold>,
@@ -165,7 +166,7 @@ fn first_hold(
         situation.load.refuses_resume(limits).filter(|_| is_with_other_install),
         (situation.missing_right)(action).map(|lack| Hold::new(HoldReason::MissingPermission, lack)),
         of_runbook.map(|hold| situation.with_remedy(hold, action)),
-        situation.awaits_ring(digest, false),
+        situation.awaits_ring(|| case.change(&Journal::default()), digest, false),
         policy.unapproved(&record.name, record.approval.as_ref(), digest),
         policy.outside_window(situation.now),
         situation.load.refuses_start(limits),

@@ -118,8 +118,7 @@ impl Driver<'_> {
         let digest = plan_digest(situation.record, policy, self.status.attempt_number(), action, &subject);
         let closed = closed
             .or_else(|| self.run.refusal.as_ref().map(|it| Hold::new(it.reason, &it.message)))
-            .or_else(|| situation.load.halts_running(&policy.spec.limits))
-            .or_else(|| situation.awaits_ring(&digest, context.changed_at.is_some() && !context.is_held));
+            .or_else(|| situation.load.halts_running(&policy.spec.limits));
 
         let mut journal = self.run.journal.clone();
         let step = match case.next(&context, &mut journal) {
@@ -147,6 +146,13 @@ impl Driver<'_> {
         if context.inputs == Comparison::Changed && matches!(activity, Some(Activity::Checking | Activity::Acting)) {
             return self.stop(Reason::Superseded, "what was to change is no longer what was planned for");
         }
+        // A ring may let a probe go ahead to learn an image's digest. A pod goes only on what is known.
+        let change = || match activity {
+            Some(Activity::Acting) => case.change(&journal).with_no_probe_to_come(),
+            _ => case.change(&self.run.journal),
+        };
+        let is_under_way = context.changed_at.is_some() && !context.is_held;
+        let closed = closed.or_else(|| situation.awaits_ring(change, &digest, is_under_way));
         // The journal of a step that is not taken is thrown away with it.
         if let Some(hold) = activity.and_then(|activity| self.admit(policy, &context, activity, closed)) {
             return self.hold(hold);

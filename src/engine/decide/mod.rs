@@ -8,6 +8,7 @@ mod assess;
 mod confirm;
 mod drive;
 mod progress;
+mod rings;
 mod situation;
 pub mod stop;
 #[cfg(test)]
@@ -15,9 +16,9 @@ mod tests;
 
 pub use situation::{Facts, Instruction, PlannedWrite, Role, Situation};
 
-use super::{Poll, State, fit_advice_to_state, gate::ring_passing, subject};
+use super::{Poll, fit_advice_to_state, subject};
 use crate::{
-    api::{HoldReason, RecordStatus},
+    api::RecordStatus,
     text::{clip, one_line},
 };
 
@@ -28,6 +29,8 @@ const IMAGES_SHOWN: usize = 8;
 pub struct Decision {
     pub status: RecordStatus,
     pub instruction: Instruction,
+    /// For the record's `unchecked`.
+    pub unproved: Vec<String>,
 }
 
 pub fn decide(situation: &Situation) -> Decision {
@@ -38,9 +41,7 @@ pub fn decide(situation: &Situation) -> Decision {
         {
             (status.policy, status.outranked) = (policy.name.clone(), policy.outranked.clone());
         }
-        if let Some(rings) = &situation.load.rings {
-            status.ring = rings.ring.clone();
-        }
+        rings::note_change(situation, case, &mut status);
         status.images =
             case.details().images.iter().take(IMAGES_SHOWN).map(|image| clip(&one_line(image), 200)).collect();
         // Attempts from before inputs were stored get them while their subject still holds.
@@ -55,33 +56,17 @@ pub fn decide(situation: &Situation) -> Decision {
         let turn = if status.run.is_some() { drive::drive } else { assess::assess };
         if let situation::Turn::Done(mut instruction) = turn(situation, &mut status) {
             fit_advice(situation, &mut status);
+            rings::note_failure(situation, &mut status);
             if let Instruction::Send(planned) = &mut instruction {
                 fit_advice(situation, &mut planned.status_if_unsent);
             }
             if situation.record.target.cluster.is_managed() {
-                name_plan_for_approval(situation, &mut status);
+                rings::name_plan_for_approval(situation, &mut status);
             }
-            return Decision { status, instruction };
+            return Decision { unproved: rings::unproved(situation, &status), status, instruction };
         }
     }
-    Decision { status, instruction: Instruction::Requeue(Poll::Idle.until(None)) }
-}
-
-/// A plan has another digest while it waits for a ring, so that no earlier approval can pass for one of a hot fix.
-fn name_plan_for_approval(situation: &Situation, status: &mut RecordStatus) -> Option<()> {
-    let subject = match (&status.run, situation.facts) {
-        (Some(run), _) => run.subject.clone(),
-        (None, Facts::Found(case)) => case.subject(),
-        (None, _) => return None,
-    };
-    let (attempt, state) = (status.attempt_number(), State::of(status));
-    let plan = status.plan.as_mut()?;
-    let usual = situation::plan_digest(situation.record, situation.policy?, attempt, plan.action, &subject);
-    let passing = ring_passing(&usual);
-    if plan.digest == usual || plan.digest == passing {
-        plan.digest = if state == State::Waiting(HoldReason::AwaitingRing) { passing } else { usual };
-    }
-    Some(())
+    Decision { status, instruction: Instruction::Requeue(Poll::Idle.until(None)), unproved: Vec::new() }
 }
 
 fn fit_advice(situation: &Situation, status: &mut RecordStatus) {

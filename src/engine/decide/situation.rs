@@ -122,9 +122,24 @@ impl Situation<'_> {
         }
     }
 
-    pub(super) fn awaits_ring(&self, digest: &str, is_under_way: bool) -> Option<Hold> {
-        let is_hot_fix = self.record.approval.as_ref().is_some_and(|approval| approval.plan == ring_passing(digest));
-        self.load.awaits_ring(is_under_way).filter(|_| !is_hot_fix)
+    /// A repair that is under way goes on through a restart or an outage, and stops only on evidence against its
+    /// change. Once it has stopped, for whatever reason, it needs the whole proof again.
+    pub(super) fn awaits_ring(
+        &self,
+        change: impl FnOnce() -> crate::engine::Change,
+        digest: &str,
+        is_under_way: bool,
+    ) -> Option<Hold> {
+        let approved = self.record.approval.as_ref().map(|approval| approval.plan.as_str());
+        let verdict = self.load.rings.as_ref().filter(|_| approved != Some(&ring_passing(digest)))?.judge(&change());
+        let unapproved = (verdict.needs_approval && approved != Some(digest)).then(|| {
+            let why = "only fields under perCluster change, which no ring can prove";
+            Hold::new(
+                HoldReason::AwaitingApproval,
+                format!("{why}, so this plan runs after `unsnag approve {}`", self.record.name),
+            )
+        });
+        verdict.hold.filter(|_| !is_under_way || verdict.is_disproved).or(unapproved)
     }
 
     /// A runbook says which right is missing. Only the store knows how to grant it.

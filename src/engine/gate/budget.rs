@@ -43,12 +43,6 @@ impl Load {
         self.halt(limits).filter(|_| self.rings.is_some())
     }
 
-    /// A repair that is under way goes on through a restart or an outage, and stops only on evidence against its
-    /// change. Once it has stopped, for whatever reason, it needs the whole proof again.
-    pub fn awaits_ring(&self, is_under_way: bool) -> Option<Hold> {
-        self.rings.as_ref().filter(|rings| !is_under_way || rings.is_disproved)?.unproved.clone()
-    }
-
     pub fn refuses_start(&self, limits: &Limits) -> Option<Hold> {
         if let Some(hold) = self.halt(limits).or_else(|| self.rings.as_ref()?.behind_first.clone()) {
             return Some(hold);

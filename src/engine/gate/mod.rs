@@ -9,5 +9,5 @@ mod window;
 pub use budget::{BUDGET_MEMORY, Load, Rival};
 pub use policies::{Policies, UnreadablePolicy};
 pub use policy::{Candidate, EffectivePolicy, candidates, pause_of, ring_passing, rules};
-pub use rings::{OpenRecord, RecordSummary, RingGate, RingMember, TargetState, image_names, ring_gate};
+pub use rings::*;
 pub use window::unknown_zone;

@@ -64,7 +64,7 @@ impl Pass<'_> {
     /// Decides for as long as the facts in hand stay true, which is until something other than a dry run is sent.
     pub async fn act(&mut self, mut record: Record, mut findings: Findings<'_>) -> Result<Round, Error> {
         loop {
-            let (Decision { status, instruction }, dry_run_error) =
+            let (Decision { status, instruction, .. }, dry_run_error) =
                 self.decide_with_dry_runs(&record, &mut findings).await?;
             if let Observation::Found(_, reader) = &findings.observation {
                 self.keep_subscriptions(reader);
@@ -187,6 +187,7 @@ impl Pass<'_> {
             );
             let waived = policy.iter().flat_map(|policy| &policy.spec.rollout.waive).filter(|_| replaces_pods);
             decision.status.unchecked.extend(waived.map(|check| format!("{check}: this check is waived")));
+            decision.status.unchecked.append(&mut decision.unproved);
             decision.status.unchecked.sort();
             decision.status.unchecked.dedup();
         }

@@ -44,6 +44,14 @@ type Pods = Vec<Rc<Pod>>;
 /// Sorted by name.
 type Nodes = Vec<Rc<Node>>;
 
+pub struct RevisionNote {
+    /// As [`Workload::templates`] has it.
+    pub key: String,
+    /// A revision that comes back keeps its time, and gets a new number.
+    pub number: i64,
+    pub created: Option<Timestamp>,
+}
+
 /// These kinds always exist, so a part is `None` only when it could not be read.
 pub struct Workload {
     pub shape: Shape,
@@ -62,6 +70,7 @@ pub struct Workload {
     pub volumes: Vec<PersistentVolume>,
     /// By revision.
     pub templates: BTreeMap<String, Value>,
+    pub history: Vec<RevisionNote>,
     /// All pods on some of the nodes. Those that have no node yet are under the empty name.
     pub neighbours: BTreeMap<String, Rc<Pods>>,
     pub read_at: Timestamp,
@@ -77,7 +86,7 @@ impl Workload {
         )?;
         let hash = |revision: &Revision| revision.metadata.label(REVISION_LABEL).map(str::to_owned);
         let revision = revisions.iter().max_by_key(|it| it.revision).and_then(|it| hash(it));
-        let templates = templates_by(hash, &revisions);
+        let (templates, history) = templates_by(hash, &revisions);
         // A standby that a restore has released names its owner before the controller has adopted it.
         let is_own = |pod: &Pod| {
             pod.metadata.is_controlled_by(meta)
@@ -87,7 +96,7 @@ impl Workload {
         // Files may hold other pods of the namespace and none of these.
         let pods =
             pods.filter(|pods| reader.is_complete() || !pods.is_empty() || set.status.current_number_scheduled == 0);
-        Self { revision, templates, ..Self::new(reader, Shape::DaemonSet(set), pods, nodes, now) }
+        Self { revision, templates, history, ..Self::new(reader, Shape::DaemonSet(set), pods, nodes, now) }
             .with_clues(reader)
             .await
     }
@@ -102,9 +111,9 @@ impl Workload {
         )?;
         pods.iter_mut().for_each(|pods| pods.retain(|pod| pod.metadata.is_controlled_by(meta)));
         pods.iter_mut().for_each(|pods| pods.sort_by_key(|pod| pod.ordinal()));
-        let templates = templates_by(|revision| Some(revision.name().to_owned()), &revisions);
+        let (templates, history) = templates_by(|revision| Some(revision.name().to_owned()), &revisions);
         let revision = Some(set.status.update_revision.clone()).filter(|revision| !revision.is_empty());
-        Self { revision, templates, ..Self::new(reader, Shape::StatefulSet(set), pods, nodes, now) }
+        Self { revision, templates, history, ..Self::new(reader, Shape::StatefulSet(set), pods, nodes, now) }
             .with_clues(reader)
             .await
     }
@@ -136,7 +145,8 @@ impl Workload {
 
     fn new(reader: &Reader, shape: Shape, pods: Option<Pods>, nodes: Option<Rc<Nodes>>, read_at: Timestamp) -> Self {
         let has_all_pods = pods.as_ref().is_some_and(|pods| reader.is_complete() || pods.len() >= shape.counted_pods());
-        let (revision, evicted, warnings, notices, claims, volumes, neighbours, templates) = Default::default();
+        let (revision, evicted, warnings, notices, claims, volumes, neighbours, templates, history) =
+            Default::default();
         Self {
             shape,
             revision,
@@ -150,6 +160,7 @@ impl Workload {
             volumes,
             neighbours,
             templates,
+            history,
             read_at,
         }
     }
@@ -302,6 +313,13 @@ async fn own_revisions(reader: &Reader, owner: &Meta, query: Query) -> Result<Ve
     Ok(revisions.into_found().into_iter().flatten().filter(|it| it.metadata.is_controlled_by(owner)).collect())
 }
 
-fn templates_by(key: impl Fn(&Revision) -> Option<String>, revisions: &[Rc<Revision>]) -> BTreeMap<String, Value> {
-    revisions.iter().filter_map(|it| Some((key(it)?, it.data.pointer("/spec/template")?.clone()))).collect()
+fn templates_by(
+    key: impl Fn(&Revision) -> Option<String>,
+    revisions: &[Rc<Revision>],
+) -> (BTreeMap<String, Value>, Vec<RevisionNote>) {
+    let read = |it: &Rc<Revision>| {
+        let note = RevisionNote { key: key(it)?, number: it.revision, created: it.metadata.creation_timestamp };
+        Some(((note.key.clone(), it.data.pointer("/spec/template")?.clone()), note))
+    };
+    revisions.iter().filter_map(read).unzip()
 }

@@ -56,7 +56,11 @@ pub async fn keep(hub: Rc<Hub>, cluster: Rc<TargetCluster>, credential: Result<C
 async fn connect(hub: &Rc<Hub>, cluster: &TargetCluster, credential: &Credential) -> Result<(), String> {
     let connection =
         Connection::untrusted(&credential.kubeconfig).map_err(|why| format!("its kubeconfig is refused: {why}"))?;
-    let uid = connection.with_deadline(FIRST_ANSWER).cluster_uid().await.map_err(|error| error.to_string())?;
+    let uid = match connection.with_deadline(FIRST_ANSWER).cluster_uid().await {
+        // A credential for some namespaces leaves only the address to go by.
+        Err(crate::cluster::ApiError::Forbidden(_)) if !credential.namespaces.is_empty() => credential.endpoint.clone(),
+        uid => uid.map_err(|error| error.to_string())?,
+    };
     let is_known_by_another_name = hub.inventory.borrow_mut().identify(&credential.endpoint, &uid);
     if is_known_by_another_name || uid == hub.uid {
         hub.regroup();

@@ -32,7 +32,8 @@ impl Hub {
             START_SPREAD * u32::try_from(entries.len().saturating_sub(self.members.borrow().len())).unwrap_or_default();
         let (mut earlier, mut members) = (self.members.take(), BTreeMap::new());
         for entry in entries {
-            let policies = self.policies_of(Some(&entry));
+            let entry = self.policies.borrow().led_by_latest(entry);
+            let (policies, conflicts) = (self.policies_of(Some(&entry)), self.policies.borrow().conflicts(&entry));
             let id = ClusterId::Managed(entry.name.clone());
             let known = earlier.remove(&id);
             if policies.rings.is_empty() && !self.has_business_in(&id) {
@@ -41,7 +42,13 @@ impl Hub {
             let mut member = known.unwrap_or_else(|| {
                 info!(cluster = entry.name, "managing");
                 let cluster = Rc::new(TargetCluster { id: id.clone(), ..TargetCluster::default() });
-                Member { cluster, entry: entry.clone(), is_gone: false, link: JoinSet::new() }
+                Member {
+                    cluster,
+                    entry: entry.clone(),
+                    is_gone: false,
+                    conflicts: BTreeMap::new(),
+                    link: JoinSet::new(),
+                }
             });
             if member.link.is_empty() || member.entry.credential != entry.credential {
                 let delay = spread.mul_f64(fastrand::f64());
@@ -53,8 +60,9 @@ impl Hub {
                     delay,
                 ));
             }
+            member.cluster.namespaces.replace(entry.credential.iter().flat_map(|it| it.namespaces.clone()).collect());
             member.cluster.govern_by(policies, &self.records, &self.wakeups);
-            members.insert(id, Member { entry, is_gone: false, ..member });
+            members.insert(id, Member { entry, is_gone: false, conflicts, ..member });
         }
         for (name, member) in earlier {
             member.cluster.govern_by(self.policies_of(None), &self.records, &self.wakeups);

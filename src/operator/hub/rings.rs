@@ -2,18 +2,21 @@
 
 use super::state::Hub;
 use crate::{
-    api::{ClusterId, HoldReason, Phase},
+    api::{ClusterId, Phase},
     cluster::{ApiError, Ignored, Object, decode},
     engine::{
-        Hold, Key,
-        gate::{OpenRecord, RecordSummary, RingGate, RingMember, TargetState, ring_gate},
+        BakeHealth, Key,
+        gate::{OpenRecord, RecordSummary, RingGate, RingMember, SeenTarget, TargetState},
     },
-    operator::{records::RecordEntry, targets::TargetCluster},
+    operator::{
+        records::RecordEntry,
+        targets::{Inspected, TargetCluster},
+    },
 };
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     time::{Duration, Instant},
 };
 
@@ -34,7 +37,12 @@ impl Records {
     fn add(&mut self, name: &str, entry: &RecordEntry) {
         let summary = &mut self.summary;
         if entry.closed_at.is_some() {
-            summary.last_closed_at = summary.last_closed_at.max(entry.closed_at);
+            // A record that ended without a repair tells nothing that the pods do not.
+            let has_repaired = entry.phase == Phase::Succeeded || !entry.starts.is_empty();
+            summary.last_closed_at = summary.last_closed_at.max(entry.closed_at.filter(|_| has_repaired));
+            summary
+                .succeeded
+                .extend(entry.change.iter().filter(|_| entry.phase == Phase::Succeeded).map(|it| it.id.clone()));
             summary.last_succeeded_at =
                 summary.last_succeeded_at.max(entry.closed_at.filter(|_| entry.phase == Phase::Succeeded));
         } else if let Some((_, since)) = &entry.done_in_part {
@@ -47,80 +55,90 @@ impl Records {
                 (false, true) => OpenRecord::Repairing,
                 (false, false) => OpenRecord::Stuck,
             };
-            summary.open = summary.open.take().into_iter().chain([(state, name.to_owned())]).min();
+            let open = Some((state, name.to_owned()));
+            if summary.open.is_none() || open < summary.open {
+                (summary.open, summary.reason) = (open, entry.reason.clone());
+                summary.running = entry.change.as_ref().map(|change| change.running.clone()).unwrap_or_default();
+            }
         }
     }
 }
 
-fn target_state(cluster: &TargetCluster, key: &Key, records: &Records) -> TargetState {
+fn target_state(cluster: &TargetCluster, key: &Key, policy: &str, records: &Records) -> TargetState {
     if let Some(why) = cluster.why_unreadable(Some(&key.kind)) {
         return TargetState::Unreadable(why);
     }
     let targets = cluster.targets.borrow();
-    let Some(first) = targets.health_of(key).next().filter(|health| !health.has_no_pods()) else {
+    let Some(first) = targets.health_of(key).next().filter(|health| !health.has_no_pods) else {
         return TargetState::Absent;
     };
     // The old pods on skipped nodes hold no ring.
     let has_skipped = records.done_in_part.as_ref().is_some_and(|(images, _)| *images == first.images);
-    let clocks = targets.health_of(key).map(|it| if has_skipped { it.since.available } else { it.since.well });
-    let well_since = clocks.reduce(|a, b| Some(a?.max(b?))).flatten();
-    TargetState::Seen { images: first.images.clone(), well_since }
+    let is_well = targets.health_of(key).all(|it| if has_skipped { it.is_available } else { it.is_well });
+    let inspected = cluster.inspected.borrow();
+    let is_current = |it: &&Inspected| {
+        let is_as_then = match it.look.health {
+            BakeHealth::WellSince(_) => is_well,
+            BakeHealth::Rolling => !first.is_complete,
+            BakeHealth::Unknown(_) | BakeHealth::Troubled(_) => true,
+        };
+        it.template == first.template && (it.version == first.version || is_as_then || records.summary.open.is_some())
+    };
+    TargetState::Seen(SeenTarget {
+        template: first.template.clone(),
+        images: first.images.clone(),
+        is_complete: first.is_complete || has_skipped,
+        is_well,
+        ran_well: first.ran_well.clone(),
+        look: inspected.get(&(policy.to_owned(), key.object())).filter(is_current).map(|it| it.look.clone()),
+    })
 }
 
-fn ring_of(cluster: &TargetCluster, policy: &str) -> Option<usize> {
+pub fn ring_of(cluster: &TargetCluster, policy: &str) -> Option<usize> {
     cluster.policies.borrow().rings.get(policy).copied()
 }
 
+/// In whichever cluster, and for whichever problem.
+pub fn is_same_target(one: &Key, other: &Key) -> bool {
+    (&one.name, &one.namespace) == (&other.name, &other.namespace) && one.kind.is_same_as(&other.kind)
+}
+
 impl Hub {
-    pub fn ring_gate(&self, key: &Key, policy: &str, now: Timestamp) -> RingGate {
-        let (index, members) = (self.records.index(), self.members.borrow());
-        let is_same_target = |other: &Key| {
-            (&other.name, &other.namespace) == (&key.name, &key.namespace) && other.kind.is_same_as(&key.kind)
+    pub(super) fn ring_members<'a>(
+        &self,
+        clusters: &'a [std::rc::Rc<TargetCluster>],
+        key: &Key,
+        policy: &str,
+    ) -> Vec<RingMember<'a>> {
+        let (index, mut records) = (self.records.index(), HashMap::<ClusterId, Records>::new());
+        for (name, entry) in index.own_entries().filter(|(_, entry)| is_same_target(&entry.key, key)) {
+            records.entry(entry.key.cluster.clone()).or_default().add(name, entry);
+        }
+        let member = |cluster: &'a std::rc::Rc<TargetCluster>| {
+            let (ring, records) = (ring_of(cluster, policy)?, records.remove(&cluster.id).unwrap_or_default());
+            let target = target_state(cluster, key, policy, &records);
+            Some(RingMember { cluster: cluster.id.name()?, ring, target, records: records.summary })
         };
-        let mut records = HashMap::<&ClusterId, Records>::new();
-        for (name, entry) in index.own_entries().filter(|(_, entry)| is_same_target(&entry.key)) {
-            records.entry(&entry.key.cluster).or_default().add(name, entry);
-        }
-        let own_ring = members.get(&key.cluster).and_then(|member| ring_of(&member.cluster, policy));
-        let ring_members = members.values().map(|member| &member.cluster).filter_map(|cluster| {
-            let ring = ring_of(cluster, policy).filter(|ring| Some(*ring) <= own_ring)?;
-            let records = records.remove(&cluster.id).unwrap_or_default();
-            Some(RingMember {
-                cluster: cluster.id.name()?,
-                ring,
-                target: target_state(cluster, key, &records),
-                records: records.summary,
-            })
-        });
-        let ring_members: Vec<_> = ring_members.collect();
-        let opened_at = index.open_record(key).and_then(|name| index.get(&name)?.created_at).unwrap_or(now);
-        let own = ring_members.iter().find(|member| Some(member.cluster) == key.cluster.name());
-        match self.policies.borrow().rings_of(policy).zip(own) {
-            Some((rings, own)) => ring_gate(&rings, &ring_members, own, opened_at, now),
-            None => {
-                let hold = Hold::new(HoldReason::AwaitingRing, "waits until the policy's rings are known");
-                RingGate { unproved: Some(hold), ..RingGate::default() }
-            }
-        }
+        clusters.iter().filter_map(member).collect()
     }
 
-    /// Wakes the records that wait for a ring which has opened. Those with the same change share one look.
-    ///
-    /// Returns their names, for the next call: one that goes on waiting for another reason is woken only once.
-    pub(super) fn wake_opened_rings(&self, woken: &BTreeSet<String>) -> BTreeSet<String> {
-        let mut free = BTreeSet::new();
-        let (records, now, mut gates) = (self.records.index(), Timestamp::now(), HashMap::new());
-        for (name, entry) in records.open_entries().filter(|(_, entry)| entry.hold == Some(HoldReason::AwaitingRing)) {
-            let (key, Some(cluster)) = (&entry.key, self.cluster(&entry.key.cluster)) else { continue };
-            let TargetState::Seen { images, .. } = target_state(&cluster, key, &Records::default()) else { continue };
-            let change =
-                (&entry.policy, ring_of(&cluster, &entry.policy), &key.kind, &key.namespace, &key.name, images);
-            let gate = gates.entry(change).or_insert_with(|| self.ring_gate(key, &entry.policy, now));
-            if gate.unproved.is_none() && free.insert(name.clone()) && !woken.contains(name) {
-                self.wakeups.wake(key.clone());
-            }
+    pub fn ring_gate(&self, key: &Key, policy: &str, now: Timestamp) -> RingGate {
+        let (mut clusters, index) = (self.clusters(), self.records.index());
+        let own_ring = self.cluster(&key.cluster).and_then(|cluster| ring_of(&cluster, policy));
+        clusters.retain(|cluster| ring_of(cluster, policy) <= own_ring);
+        let (members, proofs, policies) =
+            (self.ring_members(&clusters, key, policy), self.proofs.borrow(), self.policies.borrow());
+        let own = members.iter().find(|member| Some(member.cluster) == key.cluster.name());
+        let (Some(own), Some(rings), Some(proofs)) = (own, policies.rings_of(policy), proofs.get(policy)) else {
+            return RingGate::unknown();
+        };
+        let opened_at = index.open_record(key).and_then(|name| index.get(&name)?.created_at).unwrap_or(now);
+        let credential = self.members.borrow().get(&key.cluster).and_then(|it| it.entry.credential.clone().ok());
+        RingGate {
+            endpoint: credential.map(|it| it.endpoint).unwrap_or_default(),
+            per_cluster: policies.per_cluster_of(policy),
+            ..RingGate::new((&rings, &proofs.ledger), &key.object(), (&members, own), opened_at, now)
         }
-        free
     }
 
     /// Asks the key's own cluster, and each one of an earlier ring, whether its watch has told the truth. A watch on a
@@ -135,16 +153,19 @@ impl Hub {
                 .as_ref()
                 .is_some_and(|(object, at)| *object == key.object() && at.elapsed() < CONFIRMED_FOR)
         };
-        let confirm = async |cluster: &TargetCluster| match is_watch_current(cluster, key).await {
-            Ok(true) => drop(cluster.last_confirmed.replace(Some((key.object(), Instant::now())))),
-            Ok(false) => cluster.lose("its watch has fallen behind"),
-            Err(error) => cluster.lose(&error.to_string()),
-        };
-        confirm(&own).await;
+        confirm(&own, key).await;
         let _turn = self.confirming.lock().await;
         let mut asked = self.clusters();
         asked.retain(|cluster| ring_of(cluster, policy).is_some_and(|ring| ring < own_ring) && !is_confirmed(cluster));
-        stream::iter(&asked).for_each_concurrent(CONFIRMED_AT_ONCE, |cluster| confirm(cluster)).await;
+        stream::iter(&asked).for_each_concurrent(CONFIRMED_AT_ONCE, |cluster| confirm(cluster, key)).await;
+    }
+}
+
+pub async fn confirm(cluster: &TargetCluster, key: &Key) {
+    match is_watch_current(cluster, key).await {
+        Ok(true) => drop(cluster.last_confirmed.replace(Some((key.object(), Instant::now())))),
+        Ok(false) => cluster.lose("its watch has fallen behind"),
+        Err(error) => cluster.lose(&error.to_string()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Watches the hub's sources and policies, and keeps the members true to them.
 
-use std::{collections::BTreeSet, rc::Rc, time::Duration};
+use std::{rc::Rc, time::Duration};
 
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -16,7 +16,7 @@ use crate::{
 /// Objects change in bursts, and one regrouping serves a whole burst.
 const SETTLE: Duration = Duration::from_millis(50);
 
-/// How often the rings are looked at. It takes no request.
+/// How often the rings are looked at.
 const RING_TICK: Duration = Duration::from_millis(500);
 
 impl Hub {
@@ -27,7 +27,8 @@ impl Hub {
             self.wake_records_without_cluster();
             return std::future::pending().await;
         }
-        let in_each_namespace = |feed| self.settings.namespaces().into_iter().map(move |namespace| (feed, namespace));
+        let in_each_namespace =
+            |feed| self.settings.cluster_namespaces().into_iter().map(move |namespace| (feed, namespace));
         let feeds: Vec<_> = sources.iter().flat_map(|source| source.feeds()).flat_map(in_each_namespace).collect();
         let has_policies = std::cell::Cell::new(false);
         let policies_changed = || {
@@ -41,14 +42,21 @@ impl Hub {
                 self.changed.notified().await;
             }
             self.is_listed.set(true);
-            let mut woken = BTreeSet::new();
+            let mut errands = super::proofs::Errands::default();
             loop {
                 self.regroup();
                 self.wake_records_without_cluster();
                 while !self.is_stale.get() {
-                    woken = self.wake_opened_rings(&woken);
+                    let began = std::time::Instant::now();
+                    self.tend_proofs(&mut errands);
                     self.release_finished_members();
-                    let _ = tokio::time::timeout(RING_TICK, self.changed.notified()).await;
+                    // A look at every cluster must leave most of the thread to the repairs.
+                    sleep(10 * began.elapsed()).await;
+                    tokio::select! {
+                        () = sleep(RING_TICK) => {}
+                        () = self.changed.notified() => {}
+                        () = errands.next() => {}
+                    }
                 }
                 sleep(SETTLE).await;
             }

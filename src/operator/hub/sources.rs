@@ -49,7 +49,14 @@ impl Index for FeedWatch<'_> {
 
     fn failed(&mut self, error: &ApiError) -> Retry {
         match error {
-            ApiError::NotServed(_) => self.names().iter().for_each(|name| self.update(name, None)),
+            ApiError::NotServed(_) => {
+                self.names().iter().for_each(|name| self.update(name, None));
+                // They are a feature that Cluster API may run without.
+                if self.feed == Feed::CapiMachinePools {
+                    self.set_state(Ok(()));
+                    return Retry::After(std::time::Duration::from_secs(60));
+                }
+            }
             ApiError::Forbidden(_) | ApiError::Unauthenticated(_) | ApiError::Refused(_) => {}
             // At the start, an outage is waited out.
             _ if !self.hub.is_listed() => return Retry::Soon,

@@ -30,6 +30,8 @@ pub struct Member {
     pub entry: ManagedCluster,
     /// No source has it any more. It stays, with its last credential, for as long as that can undo a repair.
     pub is_gone: bool,
+    /// By policy, the object in another namespace that would have put it in an earlier ring.
+    pub conflicts: BTreeMap<String, String>,
     /// Its one task ends when this is dropped.
     pub link: JoinSet<()>,
 }
@@ -48,6 +50,8 @@ pub struct Hub {
     /// The clusters that a ring selects, or that have an open record.
     pub(super) members: RefCell<BTreeMap<ClusterId, Member>>,
     pub(super) inventory: RefCell<Inventory>,
+    /// By the name of the policy.
+    pub(super) proofs: RefCell<BTreeMap<String, super::proofs::PolicyProofs>>,
     /// By feed and namespace. A feed is absent until it has answered.
     pub(super) feeds: RefCell<BTreeMap<(Feed, String), Result<(), ApiError>>>,
     /// Whether the members have been worked out from whole lists. Rings would be wrong on part of one.
@@ -66,7 +70,8 @@ impl Hub {
         wakeups: Wakeups,
         local: LiveCluster,
     ) -> Self {
-        let (grouped_by, members, inventory, feeds, is_listed, is_stale, changed, confirming) = Default::default();
+        let (grouped_by, members, inventory, feeds, is_listed, is_stale, changed, confirming, proofs) =
+            Default::default();
         let policies = RefCell::new(PolicySet::new(PolicyKind::MultiCluster));
         Self {
             settings,
@@ -83,6 +88,7 @@ impl Hub {
             is_stale,
             changed,
             confirming,
+            proofs,
         }
     }
 

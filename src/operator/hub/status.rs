@@ -50,11 +50,16 @@ impl Hub {
                 ClusterState::Failed => &mut status.failed,
                 ClusterState::Unreachable => &mut status.unreachable,
             } += 1;
+            let rival = self.members.borrow().get(&cluster.id).and_then(|it| it.conflicts.get(policy).cloned());
+            status.conflicts.extend(rival.map(|rival| {
+                format!("{} and {rival} are one cluster in different rings, so it is in the later", cluster.id)
+            }));
             status.clusters.extend((note.state != ClusterState::Healthy).then(|| note.clone()));
         }
         for status in &mut statuses {
             status.clusters.sort_by_key(|note| note.state);
             status.clusters.truncate(CLUSTERS_NAMED);
+            status.conflicts.truncate(CLUSTERS_NAMED);
         }
         statuses
     }

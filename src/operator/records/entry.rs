@@ -3,7 +3,7 @@
 use crate::{
     api::{ClusterId, HoldReason, INSTALL_LABEL, Outcome, Phase, Problem, Remediation},
     cluster::Kind,
-    engine::{Key, Reason, RunbookId, State, gate::image_names},
+    engine::{Key, Reason, RunbookId, State, image_names},
     runbooks::Registry,
     text::digest,
 };
@@ -28,6 +28,8 @@ pub struct RecordEntry {
     pub has_open_attempt: bool,
     /// If only skipped nodes are left: the images that the others run, and since when.
     pub done_in_part: Option<(String, Option<Timestamp>)>,
+    pub change: Option<Box<crate::api::RecordedChange>>,
+    pub retry: Option<u32>,
     pub install: String,
     pub target_uid: String,
     pub version: u64,
@@ -83,6 +85,8 @@ impl RecordEntry {
             phase: status.phase,
             cause: status.causes.first().map(|cause| cause.reason.clone()).unwrap_or_default(),
             install,
+            change: status.change.clone().map(Box::new),
+            retry: record.spec.retry,
             created_at,
             hold: if let State::Waiting(reason) = State::of(&status) { Some(reason) } else { None },
             closed_at: status.closed_at,

@@ -31,7 +31,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use tokio::time::Instant;
 
-/// Counts change all the time, and are written no more often than this. A condition is written at once.
+/// Counts change all the time, and are written no more often than this. A condition or a proof is written at once.
 const COUNTS_GAP: Duration = Duration::from_secs(2);
 /// An ordinary rollout restarts its clock sooner than this, and so costs no write.
 const CLOCK_SHOWN_AFTER: SignedDuration = SignedDuration::from_secs(5);
@@ -109,6 +109,7 @@ impl Reporter {
             reports.extend(self.on_policies(operator, &MULTI_CLUSTER_POLICIES, &policies, &managed, now));
         }
         operator.metrics.show_policies(reports.iter().map(|report| &report.status));
+        operator.metrics.show_changes(reports.iter().flat_map(|report| &report.status.changes));
         operator.metrics.show_clusters(operator.hub.cluster_notes().into_values().map(|note| note.state));
         for declared in operator.runbooks.declared().values() {
             let earlier = self.earlier(&declared.meta.uid, declared.status.as_ref());
@@ -120,7 +121,9 @@ impl Reporter {
         let mut next = (local.has_young_clock || managed.has_young_clock).then_some(COUNTS_GAP);
         for report in reports.into_iter().filter(|report| report.earlier.as_ref() != Some(&report.status)) {
             let is_too_soon = |(last, at): &(PolicyStatus, Instant)| {
-                last.targets.is_some() && last.conditions == report.status.conditions && at.elapsed() < COUNTS_GAP
+                last.targets.is_some()
+                    && (&last.conditions, &last.proofs) == (&report.status.conditions, &report.status.proofs)
+                    && at.elapsed() < COUNTS_GAP
             };
             if self.reported.get(&report.uid).is_some_and(is_too_soon) {
                 next = Some(COUNTS_GAP / 2);
@@ -158,6 +161,9 @@ impl Reporter {
             status.clocks = survey.clocks.get(&name).cloned().unwrap_or_default();
             if is_multi_cluster {
                 status.rings = operator.hub.ring_statuses(&name, &notes);
+                // Until the hub has taken in the stored proofs, they stay as they are.
+                let stored = || earlier.as_ref().map(|it| (it.proofs.clone(), it.changes.clone())).unwrap_or_default();
+                (status.proofs, status.changes) = operator.hub.proofs_and_changes(&name).unwrap_or_else(stored);
             }
             Report { kind, name, uid, version: policy.resource_version().unwrap_or_default(), earlier, status }
         });
@@ -174,6 +180,11 @@ impl Reporter {
         let mut patch = json!({"metadata": {"resourceVersion": version}, "status": status});
         if status.clocks.is_empty() && *kind != RUNBOOKS {
             patch["status"]["clocks"] = json!(null);
+        }
+        for (field, is_empty) in [("proofs", status.proofs.is_empty()), ("changes", status.changes.is_empty())] {
+            if is_empty && status.targets.is_some() && *kind == MULTI_CLUSTER_POLICIES {
+                patch["status"][field] = json!(null);
+            }
         }
         match operator
             .writer

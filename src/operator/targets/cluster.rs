@@ -25,6 +25,10 @@ pub struct TargetCluster {
     pub uid: RefCell<String>,
     /// The target that it was last asked about for the sake of a later ring, and when.
     pub last_confirmed: RefCell<Option<(String, Instant)>>,
+    /// By policy and target. They outlast an outage.
+    pub inspected: RefCell<BTreeMap<(String, String), super::Inspected>>,
+    /// The only ones that its credential is for. Empty for all.
+    pub namespaces: RefCell<Vec<String>>,
     pub link: watch::Sender<Link>,
     /// By source and namespace, how each of its watches stands.
     pub watches: RefCell<BTreeMap<(WatchSource, String), WatchState>>,

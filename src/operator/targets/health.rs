@@ -1,15 +1,15 @@
-//! Since when a target in a managed cluster has run its images with no problem. Pure.
+//! What a watch says of a target in a managed cluster. Pure.
 
-use jiff::{SignedDuration, Timestamp};
+use std::rc::Rc;
+
+use jiff::Timestamp;
 
 use crate::{
     api::Problem,
-    engine::{Onset, Suspicion, after, gate::image_names},
+    engine::{Onset, Suspicion, gate::Look},
     objects::RolloutState,
+    runbooks::replace::fields_of,
 };
-
-/// How long the pods of new nodes or replicas may take to come up, without the bake starting again.
-const GROWTH: SignedDuration = SignedDuration::from_mins(5);
 
 /// One watch event, or one line of a list.
 pub struct Seen<'a> {
@@ -19,49 +19,34 @@ pub struct Seen<'a> {
     pub suspicions: Option<&'a [Suspicion]>,
     /// `None` if it is no workload.
     pub rollout: Option<RolloutState>,
-    pub is_from_list: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TargetHealth {
     uid: String,
     pub version: String,
+    /// The id of its template.
+    pub template: String,
     pub images: String,
-    wanted_pods: Option<u32>,
-    pub since: Since,
-    /// When it began to grow while it was well, and its clocks until then.
-    growth: Option<(Timestamp, Since)>,
+    pub has_no_pods: bool,
+    pub is_complete: bool,
+    /// Whether it is well but for pods of an old revision.
+    pub is_available: bool,
+    pub is_well: bool,
+    /// The ids of the last two templates that were well on all pods.
+    pub ran_well: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Since {
-    pub well: Option<Timestamp>,
-    /// The same, but for pods of an old revision.
-    pub available: Option<Timestamp>,
+/// The latest inspection of a target.
+pub struct Inspected {
+    /// What the watch said before it.
+    pub version: String,
+    pub template: String,
+    pub look: Rc<Look>,
 }
 
 impl TargetHealth {
-    pub fn has_no_pods(&self) -> bool {
-        self.wanted_pods == Some(0)
-    }
-
     pub fn next(earlier: Option<&Self>, seen: Seen, now: Timestamp) -> Self {
-        let images = image_names(seen.rollout.iter().flat_map(|rollout| &rollout.images));
-        let wanted_pods = seen.rollout.as_ref().map(|rollout| rollout.wanted_pods);
-        // A list does not tell what happened to an object on its way to a new version.
-        let is_continuous = |earlier: &&Self| {
-            (earlier.uid.as_str(), &earlier.images) == (seen.uid, &images)
-                && !earlier.has_no_pods()
-                && (!seen.is_from_list || earlier.version == seen.version)
-        };
-        let earlier = earlier.filter(is_continuous);
-        let growth = earlier.and_then(|earlier| {
-            let begins = (wanted_pods > earlier.wanted_pods && earlier.since.available.is_some())
-                .then_some((now, earlier.since));
-            earlier.growth.or(begins).filter(|(began, _)| now <= after(*began, GROWTH))
-        });
-        let before = growth.map(|(_, since)| since).or(earlier.map(|earlier| earlier.since)).unwrap_or_default();
-
         let shows = |suspicion: &&Suspicion| match suspicion.onset {
             Onset::Now => true,
             Onset::At(onset) => onset <= now,
@@ -70,53 +55,59 @@ impl TargetHealth {
         let problems: Vec<_> = seen.suspicions.unwrap_or_default().iter().filter(shows).map(|it| it.problem).collect();
         let is_stall =
             |it: &Problem| matches!(it, Problem::OnDeleteRolloutStalled | Problem::StatefulSetRolloutStalled);
-        let is_available = seen.suspicions.is_some()
-            && problems.iter().all(is_stall)
-            && seen.rollout.as_ref().is_none_or(|rollout| rollout.is_available);
-        let is_well = is_available && problems.is_empty() && seen.rollout.is_none_or(|rollout| rollout.is_complete);
-        let since = Since {
-            well: is_well.then(|| before.well.unwrap_or(now)),
-            available: is_available.then(|| before.available.unwrap_or(now)),
-        };
-        let growth = growth.filter(|_| !is_available);
-        Self { uid: seen.uid.to_owned(), version: seen.version.to_owned(), images, wanted_pods, since, growth }
+        let rollout = seen.rollout.as_ref();
+        let is_available =
+            seen.suspicions.is_some() && problems.iter().all(is_stall) && rollout.is_none_or(|it| it.is_available);
+        let (is_complete, has_no_pods) =
+            (rollout.is_none_or(|it| it.is_complete), rollout.is_some_and(|it| it.wanted_pods == 0));
+        let is_well = is_available && problems.is_empty() && is_complete;
+        let fields = rollout.map(|it| fields_of(&it.template)).unwrap_or_default();
+        let (template, earlier) = (fields.id(), earlier.filter(|earlier| earlier.uid == seen.uid));
+        let mut ran_well = earlier.map(|earlier| earlier.ran_well.clone()).unwrap_or_default();
+        // What it goes back from is no place to return to.
+        match ran_well.iter().position(|id| *id == template) {
+            Some(at) => ran_well.truncate(at + 1),
+            None if is_well && !has_no_pods => {
+                ran_well = ran_well.pop().into_iter().chain([template.clone()]).collect()
+            }
+            None => {}
+        }
+        let (uid, version, images) = (seen.uid.to_owned(), seen.version.to_owned(), fields.image_names());
+        Self { uid, version, template, images, has_no_pods, is_complete, is_available, is_well, ran_well }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{objects::RolloutState, testing::time};
+    use crate::testing::{time, yaml};
 
     #[test]
-    fn the_bake_starts_again_on_any_trouble_or_new_image_and_not_on_growth() {
+    fn only_a_template_that_ran_well_and_was_not_left_behind_is_one_to_return_to() {
         let mut health = None;
-        for (at, image, wanted, available, is_from_list, since) in [
-            ("10:00:00", "v1", 3, 3, true, Some("10:00:00")),
-            ("10:01:00", "v1", 3, 3, false, Some("10:00:00")),
-            ("10:02:00", "v2", 3, 3, false, Some("10:02:00")),
-            ("10:03:00", "v2", 3, 2, false, None),
-            ("10:04:00", "v2", 3, 3, false, Some("10:04:00")),
-            ("10:05:00", "v2", 4, 3, false, None),
-            ("10:06:00", "v2", 4, 4, false, Some("10:04:00")),
-            ("10:07:00", "v2", 5, 4, false, None),
-            ("10:12:01", "v2", 5, 5, false, Some("10:12:01")),
-            ("10:13:00", "v2", 5, 5, true, Some("10:13:00")),
-            ("10:14:00", "v2", 0, 0, false, Some("10:13:00")),
-            ("10:15:00", "v2", 1, 1, false, Some("10:15:00")),
+        for (image, is_complete, is_a_return) in [
+            ("v1", true, true),
+            ("v2", false, false),
+            ("v1", true, true),
+            ("v2", false, false),
+            ("v2", true, true),
+            ("v3", true, true),
+            ("v1", false, false),
+            ("v2", false, true),
+            ("v3", false, false),
         ] {
-            let (images, is_available) = (vec![image.to_owned()], available == wanted);
-            let rollout = Some(RolloutState { images, wanted_pods: wanted, is_available, is_complete: true });
-            let seen = Seen { uid: "u", version: at, suspicions: Some(&[]), rollout, is_from_list };
-            let next = TargetHealth::next(health.as_ref(), seen, time(at));
-            assert_eq!(next.since.well, since.map(time), "{at}");
+            let template = yaml(&format!("spec: {{containers: [{{name: a, image: {image}}}]}}"));
+            let rollout = Some(RolloutState { template, wanted_pods: 3, is_available: true, is_complete });
+            let seen = Seen { uid: "u", version: "", suspicions: Some(&[]), rollout };
+            let next = TargetHealth::next(health.as_ref(), seen, time("10:00:00"));
+            assert_eq!(next.ran_well.contains(&next.template), is_a_return, "{image}");
             health = Some(next);
         }
     }
 
     #[test]
     fn what_cannot_be_classified_is_not_well() {
-        let seen = Seen { uid: "u", version: "1", suspicions: None, rollout: None, is_from_list: false };
-        assert_eq!(TargetHealth::next(None, seen, time("10:00:00")).since, Since::default());
+        let seen = Seen { uid: "u", version: "1", suspicions: None, rollout: None };
+        assert!(!TargetHealth::next(None, seen, time("10:00:00")).is_available);
     }
 }

@@ -114,6 +114,21 @@ impl Targets {
         self.lines_of(key).next()?.candidates(policies, key.id(), &key.namespace, &key.name).first().copied()
     }
 
+    /// One for each watched object of a kind, in no cluster.
+    pub fn keys_of(&self, problem: crate::api::Problem, kind: &crate::cluster::Kind) -> impl Iterator<Item = Key> {
+        let of_kind =
+            self.entries.iter().filter(move |(source, _)| source.kind.is_same_as(kind) && source.owner.is_empty());
+        of_kind.flat_map(move |(source, entries)| {
+            let names = entries.keys().filter_map(|path| path.split_once('/'));
+            names.map(move |(namespace, name)| Key::new(RunbookId::from(problem), source.kind.clone(), namespace, name))
+        })
+    }
+
+    pub fn may_be_governed_by(&self, key: &Key, policies: &Policies, policy: &str) -> bool {
+        let found = self.lines_of(key).flat_map(|it| it.candidates(policies, key.id(), &key.namespace, &key.name));
+        found.into_iter().any(|candidate| candidate.policy.metadata.name.as_deref() == Some(policy))
+    }
+
     /// Namespaces are not watched, so a policy that asks for their labels is taken to match, and to outrank nothing.
     pub fn shares(&mut self, policies: &Policies, runbooks: &Registry) -> Rc<BTreeMap<String, PolicyCounts>> {
         let count = || {

@@ -8,6 +8,7 @@ mod watch;
 mod watch_set;
 
 pub use cluster::{Link, TargetCluster};
+pub use health::Inspected;
 pub use index::PolicyCounts;
 pub use watch::Neighbours;
 pub use watch_set::WatchSet;

@@ -142,7 +142,6 @@ impl Index for TargetWatch {
                     version: &object.version,
                     suspicions: if rollout.is_ok() { suspicions.as_deref().ok() } else { None },
                     rollout: rollout.unwrap_or_default(),
-                    is_from_list: arrival == Arrival::InList,
                 }
             });
             let (mut targets, labels) = (self.cluster.targets.borrow_mut(), object.labels.to_string());

@@ -71,11 +71,13 @@ fn needs(
 ) -> BTreeMap<RunbookId, BTreeSet<String>> {
     let mut needs = BTreeMap::<_, BTreeSet<_>>::new();
     let mut add = |id, in_managed_cluster: Vec<String>| {
-        needs.entry(id).or_default().extend(if cluster.is_managed() {
-            in_managed_cluster
-        } else {
-            local_namespaces.to_vec()
-        });
+        let mut namespaces = if cluster.is_managed() { in_managed_cluster } else { local_namespaces.to_vec() };
+        let allowed = cluster.namespaces.borrow();
+        if !allowed.is_empty() {
+            let is_wanted = |name: &&String| namespaces.iter().any(|wanted| wanted == ALL || wanted == *name);
+            namespaces = allowed.iter().filter(is_wanted).cloned().collect();
+        }
+        needs.entry(id).or_default().extend(namespaces);
     };
     for policy in &cluster.policies.borrow().readable {
         rules(&policy.spec).for_each(|(id, _)| add(id, namespaces_of(policy)));

@@ -212,6 +212,10 @@ impl Repair for DeclaredCase {
         digest(&[&self.program.digest, &self.reading.progress])
     }
 
+    fn change(&self, _: &Journal) -> crate::engine::Change {
+        crate::engine::Change::Patch(self.program.digest.clone())
+    }
+
     /// Our own patch may well change `progress`.
     fn inputs(&self) -> Inputs {
         self.named_inputs(!self.is_patched)

@@ -88,6 +88,10 @@ impl MetricAnswers {
         Self(answers)
     }
 
+    pub fn worst(&self) -> Option<&(MetricAnswer, String)> {
+        self.0.values().max()
+    }
+
     /// The first query that does not pass, for a node that still has its pod.
     pub fn trouble(&self) -> Option<Cause> {
         self.0.iter().find_map(|(node, (answer, name))| match answer {

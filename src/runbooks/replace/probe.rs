@@ -72,6 +72,7 @@ impl Facts {
         }
         if pending.is_empty() {
             journal.setback = None;
+            self.note_digests(journal.digests.get_or_insert_default());
             return Ok(());
         }
         let message = format!("probing {}: {}", count(pending.len(), "node"), some_of(pending));

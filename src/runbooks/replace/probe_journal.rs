@@ -18,6 +18,9 @@ pub struct ProbeJournal {
     pub pulled_through: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<ProbeFailure>,
+    /// What the probes have pulled, for rings to compare. `None` until some have passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digests: Option<BTreeSet<crate::engine::Pulled>>,
     /// Set when a pod is about to go and no probe is left, so that an undo then need not list pods.
     #[serde(rename = "probesCleared", skip_serializing_if = "std::ops::Not::not")]
     pub are_cleared: bool,

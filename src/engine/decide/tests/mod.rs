@@ -182,7 +182,7 @@ impl Bench {
     fn on(&mut self, answer: Answer) -> String {
         self.case.answer.set(Some(answer));
         let candidates = candidates(&self.policies, Problem::OnDeleteRolloutStalled, "ns", "r");
-        let Decision { mut status, instruction } = decide(&Situation {
+        let Decision { mut status, instruction, .. } = decide(&Situation {
             record: &self.record,
             runbook: "",
             problem: Problem::OnDeleteRolloutStalled,

@@ -197,6 +197,10 @@ impl Repair for DaemonSetRepair {
         self.take_in(reader, write, reply).await
     }
 
+    fn change(&self, journal: &Journal) -> crate::engine::Change {
+        self.facts.change(&journal.read::<DaemonSetJournal>().unwrap_or_default().probes)
+    }
+
     fn pods(&self) -> Option<&dyn ReplacesPods> {
         Some(self)
     }

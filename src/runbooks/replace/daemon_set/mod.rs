@@ -25,7 +25,9 @@ mod undo;
 
 pub use damage::BrokenNodes;
 pub use journal::DaemonSetJournal;
+pub use node_check::{LASTING, Surroundings, Touched};
 pub use node_claims::release_nodes;
+pub use replaced_nodes::SUSPECT_FOR;
 pub use undo::undo_daemon_set;
 
 use super::{answers::RoomScope, facts::Facts};
@@ -35,7 +37,7 @@ use crate::{
     engine::{Depth, GatherRequest},
     objects::{DaemonSet, Pod, Workload},
 };
-use node_check::Surroundings;
+
 use node_claims::NodeClaims;
 
 pub struct DaemonSetRepair {

@@ -74,6 +74,32 @@ fn leaves(pod: &Value) -> Vec<Leaf<'_>> {
     leaves
 }
 
+/// Every field of a template, for rings to compare.
+pub fn fields_of(template: &Value) -> crate::engine::Fields {
+    let (mut fields, mut all) = (crate::engine::Fields::default(), Vec::new());
+    collect(&template["spec"], "", "", &mut all);
+    // An item with nothing but a name, such as an empty variable, is a field too.
+    let says_nothing = |leaf: &Leaf| {
+        let item = leaf.field.strip_suffix("].name").map(|item| format!("{item}]."));
+        item.is_some_and(|item| all.iter().any(|other| other.field != leaf.field && other.field.starts_with(&item)))
+    };
+    for leaf in all.iter().filter(|leaf| !says_nothing(leaf)) {
+        match leaf.value.as_str().filter(|_| leaf.path == "containers.image") {
+            Some(image) => drop(fields.images.insert(leaf.field.clone(), image.to_owned())),
+            None => {
+                let value = fields.values.entry(leaf.field.clone()).or_default();
+                *value = crate::text::digest(&[value, &leaf.value.to_string()]);
+            }
+        }
+    }
+    for part in ["annotations", "labels"] {
+        for (key, value) in template["metadata"][part].as_object().into_iter().flatten() {
+            fields.values.insert(format!("metadata.{part}[{key}]"), crate::text::digest(&[&value.to_string()]));
+        }
+    }
+    fields
+}
+
 /// Both are pods or templates, with `metadata` and `spec`.
 pub fn between(old: &Value, new: &Value) -> Vec<Change> {
     let (old_leaves, new_leaves) = (leaves(old), leaves(new));

@@ -15,7 +15,7 @@ mod spread;
 mod successor;
 mod surroundings;
 
-pub use changes::describe as describe_changes;
+pub use changes::{describe as describe_changes, fields_of};
 pub use checks::{Proof, probe_refused, way_out};
 pub use references::look_up as look_up_references;
 pub use room::rivals;

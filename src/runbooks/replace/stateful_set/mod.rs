@@ -143,6 +143,10 @@ impl Repair for StatefulSetRepair {
         self.facts.take_in(reader, write, reply).await
     }
 
+    fn change(&self, journal: &Journal) -> crate::engine::Change {
+        self.facts.change(&journal.read::<StatefulSetJournal>().unwrap_or_default().probes)
+    }
+
     fn pods(&self) -> Option<&dyn ReplacesPods> {
         Some(self)
     }

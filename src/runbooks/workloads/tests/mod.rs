@@ -1,5 +1,6 @@
 mod advice;
 mod aftermath;
+mod bake;
 mod choice;
 mod diagnosis;
 mod messages;

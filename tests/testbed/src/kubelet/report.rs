@@ -50,9 +50,11 @@ impl Life {
             condition("PodReadyToStartContainers", status.state != Status::creating().state, ""),
             condition("PodScheduled", true, ""),
         ];
+        let digests = self.world.lock().unwrap().digests.clone();
         let of_container = |container: &Value| {
+            let digest = digests.get(text(&container["image"])).map_or("", String::as_str);
             json!({
-                "name": container["name"], "image": container["image"], "imageID": "",
+                "name": container["name"], "image": container["image"], "imageID": digest,
                 "ready": status.is_ready, "started": status.state["running"].is_object(),
                 "state": status.state, "lastState": status.last_state, "restartCount": status.restarts,
             })

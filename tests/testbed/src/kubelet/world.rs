@@ -19,6 +19,8 @@ pub struct World {
     pub(super) cached: HashMap<(String, String), HashSet<String>>,
     pub(super) dead_nodes: HashSet<String>,
     pub(super) broken_networks: HashMap<String, Network>,
+    /// By image. Any other is reported with no digest.
+    pub(super) digests: HashMap<String, String>,
     pub(super) stop_times: HashMap<String, Duration>,
 }
 
@@ -100,6 +102,10 @@ impl Plane {
     /// The node stays Ready, and starts only hostNetwork pods.
     pub fn break_cni(&self, node: &str) {
         self.world().broken_networks.insert(node.to_owned(), Network::Failing);
+    }
+
+    pub fn set_digest(&self, image: &str, digest: &str) {
+        self.world().digests.insert(image.to_owned(), format!("registry.example/any@sha256:{digest}"));
     }
 
     /// How long a deleted pod that has run stays Terminating there.

@@ -1,8 +1,9 @@
 //! Soaks the node as well as its pod.
 //!
 //! `gather` reads what is on the touched nodes, and `symptoms` says what has changed there. `network` has a kubelet
-//! show that it can still set up a pod's network. `judge` weighs all that, and keeps its notes in `journal`.
+//! show that it can still set up a pod's network. `judge` weighs all that against `chance`, and keeps its notes in `journal`.
 
+mod chance;
 mod gather;
 mod journal;
 mod judge;
@@ -11,5 +12,5 @@ mod symptoms;
 
 pub use gather::Surroundings;
 pub use journal::{NodeCheck, Survey};
-pub use judge::Judgement;
+pub use judge::{Judgement, LASTING};
 pub use symptoms::{Touched, has_new_trouble, is_steady, unsteady_on};
