@@ -171,8 +171,12 @@ impl Advice {
 
     /// Puts the reader's own name for a cluster in place of the hub's.
     pub fn rename_context(&mut self, from: &str, to: &str) {
-        let named = self.commands.iter_mut().filter(|command| command.context.as_deref() == Some(from));
-        named.for_each(|command| command.context = Some(one_line(to)));
+        // In stored advice, the flag is among the arguments.
+        let [from, to] = [from, to].map(|name| format!("--context {} ", quote(&one_line(name))));
+        for command in &mut self.commands {
+            let arguments = format!("{} ", command.arguments).replace(&from, &to);
+            command.arguments = arguments.strip_suffix(' ').unwrap_or(&arguments).to_owned();
+        }
     }
 
     /// Names the context of `cluster` in each command for it, so that none acts on whichever context is current.

@@ -43,6 +43,9 @@ fn status_command(change: &ChangeStatus) -> String {
 /// For plain `status`.
 pub fn line(change: &ChangeStatus, now: Timestamp) -> String {
     let ring = |ring: &RingProgress| {
+        if ring.clusters == 0 {
+            return format!("{} empty", one_line(&ring.name));
+        }
         let bake = bake_left(ring, now).map(|left| format!(", bakes {left} more")).unwrap_or_default();
         format!("{} {}/{} on {}{bake}", one_line(&ring.name), ring.done, ring.clusters, versions(&ring.wanted))
     };

@@ -245,6 +245,8 @@ impl Lab {
         self.await_records("Waiting/AwaitingRing", 1);
         let policy = format!("{OWN}/multiclusterpolicies/practice-rings");
         until("the ring's status", || self.hub.api.get(&policy)["status"]["rings"][1]["stuck"] == 1);
+        let policy = format!("{OWN}/multiclusterpolicies/practice-rings");
+        until("the change", || self.hub.api.get(&policy)["status"]["changes"][0]["inFlight"] == true);
     }
 }
 

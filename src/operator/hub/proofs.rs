@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::{
     rings::{is_same_target, ring_of},
-    state::Hub,
+    state::{Hub, PolicyProofs},
 };
 use crate::{
     api::{ChangeStatus, ClusterId, HoldReason, Proof, RemediationPolicy, Ring, Rollout},
@@ -33,16 +33,6 @@ const USUAL_GAP: SignedDuration = seconds(10);
 /// With the deadline of the question, a cluster that hangs is noticed within half a minute.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(20);
 const CHANGES_SHOWN: usize = 50;
-
-/// What the hub keeps for one policy.
-#[derive(Default)]
-pub struct PolicyProofs {
-    uid: String,
-    pub ledger: Ledger,
-    pub changes: Vec<ChangeStatus>,
-    /// By target, how its rings stood when its waiting records were last woken.
-    outlines: BTreeMap<String, String>,
-}
 
 /// The inspections and questions that are under way.
 #[derive(Default)]

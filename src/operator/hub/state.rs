@@ -36,6 +36,16 @@ pub struct Member {
     pub link: JoinSet<()>,
 }
 
+/// What the hub keeps for one policy.
+#[derive(Default)]
+pub struct PolicyProofs {
+    pub uid: String,
+    pub ledger: crate::engine::gate::Ledger,
+    pub changes: Vec<crate::api::ChangeStatus>,
+    /// By target, how its rings stood when its waiting records were last woken.
+    pub outlines: BTreeMap<String, String>,
+}
+
 pub struct Hub {
     pub(super) settings: Rc<Settings>,
     pub(super) records: Rc<RecordClient>,
@@ -51,7 +61,7 @@ pub struct Hub {
     pub(super) members: RefCell<BTreeMap<ClusterId, Member>>,
     pub(super) inventory: RefCell<Inventory>,
     /// By the name of the policy.
-    pub(super) proofs: RefCell<BTreeMap<String, super::proofs::PolicyProofs>>,
+    pub(super) proofs: RefCell<BTreeMap<String, PolicyProofs>>,
     /// By feed and namespace. A feed is absent until it has answered.
     pub(super) feeds: RefCell<BTreeMap<(Feed, String), Result<(), ApiError>>>,
     /// Whether the members have been worked out from whole lists. Rings would be wrong on part of one.

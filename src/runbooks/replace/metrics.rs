@@ -8,7 +8,7 @@ use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{facts::Cleared, probe_journal::is_default};
+use super::probe_journal::is_default;
 use crate::{
     api::{Cause, Metric, Rollout, Waiver},
     cluster::{Meta, MetricAnswer, Reader},
@@ -171,7 +171,7 @@ impl MetricJournal {
         context: &StepContext,
         answers: &MetricAnswers,
         nodes: impl Iterator<Item = &'a str>,
-    ) -> Cleared {
+    ) -> Result<(), Next> {
         let (nodes, now) = (Vec::from_iter(nodes.take(MOST_OWED).map(str::to_owned)), context.now);
         if nodes.is_empty() || context.policy.rollout.metrics_in_force().is_empty() {
             return Ok(());

@@ -30,7 +30,9 @@ impl DaemonSetRepair {
         let (workload, owner) = (&self.facts.workload, &self.set.metadata);
         let pods_on =
             |node: &str| workload.neighbours.get(node).into_iter().flat_map(|pods| pods.iter().map(Rc::as_ref));
-        let nodes: Vec<_> = self.facts.old_pods().filter_map(|old| workload.node(old.node())).collect();
+        let mut nodes: Vec<_> = self.facts.old_pods().filter_map(|old| workload.node(old.node())).collect();
+        // Pods' names are random, and equal nodes should go in an order that people can foresee.
+        nodes.sort_by_key(|node| node.name());
         check.note_unsteady(nodes.iter().flat_map(|node| unsteady_on(node, pods_on(node.name()), owner, now)));
 
         let mut replicas = BTreeMap::<&str, usize>::new();

@@ -13,6 +13,7 @@ mod journal;
 mod node_check;
 mod node_claims;
 mod node_set;
+mod node_turns;
 mod plan;
 mod replace_pods;
 mod replaced_nodes;

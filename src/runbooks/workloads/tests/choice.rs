@@ -24,6 +24,7 @@ fn a_broken_pod_goes_first_and_then_the_node_with_least_to_lose() {
     for (edits, expected) in [
         ("", 0),
         ("Pod/web-0 null", 1),
+        ("Pod/old-0 {spec: {nodeName: node-2}}; Pod/old-2 {spec: {nodeName: node-0}}", 2),
         (&(neighbour("api", 0) + &neighbour("api", 1)), 2),
         ("Node/node-0 {metadata: {labels: {node-role.kubernetes.io/control-plane: ''}}}", 1),
         (zones, 1),

@@ -8,7 +8,7 @@ use super::{
     chance::{LEAST_NOISE, MANY, beyond_chance},
     journal::{NodeCheck, RECENT_NODES, Standing, WatchedNode, boot_of},
     network::{Sandbox, is_network_probe},
-    symptoms::{Symptom, Touched},
+    symptoms::{LASTING, Symptom, Touched},
 };
 use crate::{
     api::{Action, Cause, Waiver},
@@ -26,8 +26,6 @@ use crate::{
     text::count,
 };
 
-/// A healthy network agent takes its node's network down for some seconds, and probes need a few more to notice its return.
-pub const LASTING: SignedDuration = seconds(30);
 /// The DaemonSet controller is stopped for a probe that takes longer.
 const PROBE_USUALLY_TAKES: SignedDuration = seconds(10);
 /// How long a pod that has lost its readiness once is watched for doing so again, at most.

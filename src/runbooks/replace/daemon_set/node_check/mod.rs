@@ -8,9 +8,10 @@ mod gather;
 mod journal;
 mod judge;
 mod network;
+mod surroundings;
 mod symptoms;
 
-pub use gather::Surroundings;
 pub use journal::{NodeCheck, Survey};
-pub use judge::{Judgement, LASTING};
-pub use symptoms::{Touched, has_new_trouble, is_steady, unsteady_on};
+pub use judge::Judgement;
+pub use surroundings::Surroundings;
+pub use symptoms::{LASTING, Touched, has_new_trouble, is_steady, unsteady_on};

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{journal::NetworkBaseline, judge::LASTING};
+use super::{journal::NetworkBaseline, symptoms::LASTING};
 use crate::{
     api::Waiver,
     cluster::{Resource, Truth, Write},

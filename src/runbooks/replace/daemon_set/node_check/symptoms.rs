@@ -4,7 +4,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::gather::Surroundings;
+use super::surroundings::Surroundings;
 use crate::{
     cluster::{Condition, Labels, Meta, Resource, Truth},
     engine::{after, seconds},
@@ -12,6 +12,8 @@ use crate::{
     runbooks::replace::{owned, tags::Tags},
 };
 
+/// A healthy network agent takes its node's network down for some seconds, and probes need a few more to notice its return.
+pub const LASTING: SignedDuration = seconds(30);
 /// A pod that took longer than this to be Ready may have lost its readiness and regained it.
 const USUAL_START: SignedDuration = seconds(120);
 /// Trouble elsewhere that began this long before a node was touched still explains the same trouble there.
