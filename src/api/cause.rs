@@ -8,7 +8,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Advice, Command, Effect, RunIn};
+use super::{Advice, Command, Effect, ObjectRef, RunIn};
 use crate::text::{clip, one_line};
 
 /// One reason why the target is stuck.
@@ -36,21 +36,67 @@ pub struct Cause {
     pub blames: Blame,
 }
 
-/// Where the fault behind a cause lies.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// Where the fault behind a cause lies. Names without a namespace are in the target's.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Blame {
     #[default]
     Target,
+    /// Those under `where`.
     Nodes,
     /// The nodes' network plugin.
     Network,
     /// A storage driver.
-    Driver,
-    Webhook,
+    Driver(String),
+    /// Whatever is to remove the taint with this key from new nodes.
+    StartupTaint(String),
+    Scheduler(String),
+    /// By its API group or the like. It is the root if it is down, and nothing else says why.
+    Controller(String),
+    Webhook(FailedWebhook),
     /// By its host.
     Registry(String),
+    Claims(Vec<String>),
+    /// By their ResourceClaims or the templates of those.
+    Devices(Vec<String>),
+    /// It does not exist, and something else may be meant to make it.
+    Missing(ObjectRef),
+    /// It works as it is set to, and that is what holds the target.
+    Setting(ObjectRef),
+    /// It is the root if it has failed too.
+    Dependency(ObjectRef),
+    /// The program of a container, which may be failing for a service that it calls.
+    Program(Option<Crash>),
     /// Something else outside the target, which may hold others up too.
     Surroundings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FailedWebhook {
+    pub name: String,
+    /// Its Service, where the error has the address.
+    pub service: Option<ObjectRef>,
+    pub has_bad_certificate: bool,
+}
+
+/// A container whose last log may say why it ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Crash {
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
+    /// Whether the log is that of its previous run.
+    pub has_restarted: bool,
+}
+
+impl Blame {
+    /// Whether targets in any namespace that have the same message have the same fault.
+    pub fn is_shared(&self) -> bool {
+        use Blame::*;
+        matches!(
+            self,
+            Nodes | Network | Driver(_) | StartupTaint(_) | Scheduler(_) | Webhook(_) | Registry(_) | Surroundings
+        )
+    }
 }
 
 impl PartialEq for Cause {
@@ -71,6 +117,8 @@ pub trait CauseName: fmt::Display {
 impl CauseName for &str {}
 
 const LINE_BYTES: usize = 700;
+/// A wrapped error may have its deciding fact anywhere.
+const EVIDENCE_BYTES: usize = 1200;
 const EVIDENCE_LINES: usize = 6;
 const ADVICE_LINES: usize = 6;
 
@@ -93,8 +141,12 @@ impl Cause {
         self
     }
 
+    pub fn blaming(self, blames: Blame) -> Self {
+        Self { blames, ..self }
+    }
+
     pub fn seen(mut self, evidence: impl AsRef<str>) -> Self {
-        self.evidence.push(clip(&one_line(evidence.as_ref()), LINE_BYTES));
+        self.evidence.push(clip(&one_line(evidence.as_ref()), EVIDENCE_BYTES));
         self
     }
 

@@ -17,6 +17,9 @@ pub enum Problem {
     ControlPlaneInitTimedOut,
     StatefulSetRolloutStalled,
     Custom,
+    // Only findings have it, so no policy or record may.
+    #[schemars(skip)]
+    Unhealthy,
 }
 
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize, JsonSchema, VariantArray)]
@@ -39,7 +42,7 @@ impl Problem {
         match self {
             Self::OnDeleteRolloutStalled => &[RollingUpdate, ReplacePods],
             Self::StatefulSetRolloutStalled => &[ReplacePods],
-            Self::RolloutBlocked => &[],
+            Self::RolloutBlocked | Self::Unhealthy => &[],
             Self::KubeconfigMissing => &[ExpireToken],
             Self::KubeconfigInvalid => &[RegenerateKubeconfig],
             Self::AddonReconcileFailed => &[RollingUpdate, ReplacePods, RetryAddon],

@@ -190,7 +190,7 @@ pub struct RunbookRule {
 }
 
 fn only_own_actions(schema: &mut Schema) {
-    let rules = Problem::VARIANTS.iter().map(|problem| {
+    let rules = Problem::VARIANTS.iter().filter(|problem| **problem != Problem::Unhealthy).map(|problem| {
         if *problem == Problem::Custom {
             return json!({"rule": "self.problem != 'Custom'", "message": "name a Runbook under spec.runbooks instead"});
         }

@@ -27,6 +27,7 @@ use super::{Action, Cause, Problem, Target};
     printcolumn(name = "Cause", type_ = "string", json_path = ".status.causes[0].reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.target.cluster"),
+    printcolumn(name = "Root", type_ = "string", json_path = ".status.root.name", priority = 1),
     printcolumn(name = "Ring", type_ = "string", json_path = ".status.ring", priority = 1),
     printcolumn(name = "Runbook", type_ = "string", json_path = ".spec.runbook", priority = 1),
     printcolumn(name = "Policy", type_ = "string", json_path = ".status.policy", priority = 1),
@@ -102,6 +103,8 @@ pub struct RecordStatus {
     /// Why the target is stuck, the root cause first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<Cause>,
+    #[serde(flatten)]
+    pub chain: super::Chain,
     /// What was left out of causes to keep the record small.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub omitted: Option<String>,

@@ -62,7 +62,7 @@ pub struct DeclaredCause {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4), inner(length(min = 1, max = 2048)))]
     pub evidence: Vec<String>,
-    /// What to do, in plain text.
+    /// What to do, in plain text. `$(name)` and `$(namespace)` are filled in, quoted for a shell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4), inner(length(min = 1, max = 1024)))]
     pub advice: Vec<String>,

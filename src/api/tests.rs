@@ -18,11 +18,19 @@ const POLICY_WITH_RUNBOOKS: &str = include_str!("../../tests/fixtures/v1alpha1/p
 const RECORD_OF_RUNBOOK: &str = include_str!("../../tests/fixtures/v1alpha1/record-of-runbook.yaml");
 const RECORD_IN_RING: &str = include_str!("../../tests/fixtures/v1alpha1/record-in-ring.yaml");
 const RECORD_WITH_CHANGE: &str = include_str!("../../tests/fixtures/v1alpha1/record-with-change.yaml");
+const RECORD_WITH_ROOT: &str = include_str!("../../tests/fixtures/v1alpha1/record-with-root.yaml");
 const RUNBOOK: &str = include_str!("../../tests/fixtures/v1alpha1/runbook.yaml");
 const POLICY_WITH_METRICS: &str = include_str!("../../tests/fixtures/v1alpha1/policy-with-metrics.yaml");
 const POLICIES: &[&str] = &[POLICY, POLICY_WITH_METRICS, POLICY_WITH_RESTORE, POLICY_WITH_RUNBOOKS];
-const RECORDS: &[&str] =
-    &[RECORD, RECORD_WITH_INPUTS, RECORD_WITH_RESTORE, RECORD_OF_RUNBOOK, RECORD_IN_RING, RECORD_WITH_CHANGE];
+const RECORDS: &[&str] = &[
+    RECORD,
+    RECORD_WITH_INPUTS,
+    RECORD_WITH_RESTORE,
+    RECORD_OF_RUNBOOK,
+    RECORD_IN_RING,
+    RECORD_WITH_CHANGE,
+    RECORD_WITH_ROOT,
+];
 
 fn round_trip<T: Serialize + DeserializeOwned>(text: &str) -> Value {
     json!(yaml::<T>(text))

@@ -20,7 +20,7 @@ use crate::{
     inventory::ClusterSource,
     runbooks::Source,
     survey,
-    survey::{Clock, Report, Unsettled},
+    survey::{Clock, Report, Survey, Unsettled},
     text::{one_line, some_of},
 };
 
@@ -48,6 +48,9 @@ pub struct Args {
     /// Look again until all is well, for at most this long. What still waits then is a finding
     #[arg(long, value_name = "TIME", conflicts_with_all = ["filename", "at"])]
     wait: Option<Span>,
+    /// Show why a container crashed, in a few redacted lines of its last log
+    #[arg(long)]
+    logs: bool,
     #[arg(long, short, value_enum, default_value = "text")]
     output: ReportFormat,
 }
@@ -61,11 +64,17 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     };
     let look = async || {
         let clock = Clock { now: args.at.unwrap_or_else(Timestamp::now), patience: args.patience.0 };
-        places::survey(clusters, places, runbooks, selection, clock, None).await
+        places::survey(
+            clusters,
+            places,
+            Survey { reads_logs: args.logs, ..Survey::new(runbooks, selection, clock) },
+            None,
+        )
+        .await
     };
     let mut report = match args.wait {
         _ if !args.filename.is_empty() => {
-            survey::of_files(&args.filename, runbooks, selection, args.at, args.patience.0).await
+            survey::of_files(&args.filename, runbooks, selection, args.at, args.patience.0, args.logs).await
         }
         Some(wait) => until_settled(look, wait).await,
         None => look().await,

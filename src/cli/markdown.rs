@@ -2,9 +2,9 @@
 
 use kube::ResourceExt;
 
-use super::render::reversibility;
+use super::render::{chain, reversibility};
 use crate::{
-    api::{Cause, Remediation, TimelineEntry},
+    api::{Cause, Remediation, Root, TimelineEntry},
     engine::RunbookId,
     text::{one_line, some_of},
 };
@@ -35,9 +35,13 @@ pub fn record(record: &Remediation) -> String {
     let id = RunbookId { problem: record.spec.problem, name: record.spec.runbook.clone() };
     let mut text = format!("## {}: {}\n\n", plain(&record.spec.target.to_string()), plain(&id.to_string()));
     let plan = status.plan.as_ref().map(|plan| format!("{}; {}", plan.action, reversibility(plan)));
+    let of_root = |root: &Root| {
+        format!("{}; {}: {}", chain(&record.spec.target, &status.chain), root.cause.reason, root.cause.message)
+    };
     let facts = [
         ("State", format!("{} ({}): {}", status.phase, status.reason, status.message)),
         ("Record", record.name_any()),
+        ("Root", status.chain.root.as_ref().map(of_root).unwrap_or_default()),
         ("Policy", status.policy),
         ("Ring", status.ring),
         ("Images", status.images.join(", ")),

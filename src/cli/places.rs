@@ -12,12 +12,9 @@ use crate::{
 };
 
 use crate::{
-    cluster::{
-        LiveCluster, Pool, Reader, Unread, Writer,
-        dump::{Recorder, is_context},
-    },
-    runbooks::Registry,
-    survey::{self, Clock, Report, Selection},
+    cluster::{LiveCluster, Pool, Reader, Recorder, Unread, Writer, dump::is_context},
+    survey,
+    survey::{Finding, Report, Survey},
 };
 use futures::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -95,11 +92,14 @@ impl Place {
 pub async fn survey(
     clusters: &Clusters,
     places: &[Place],
-    runbooks: &Registry,
-    selection: &Selection,
-    clock: Clock,
+    mut survey: Survey<'_>,
     recorder: Option<Rc<Recorder>>,
 ) -> Report {
+    let Survey { selection, clock, .. } = survey;
+    let progress = if places.len() > 1 { progress_bar(places.len(), "clusters") } else { ProgressBar::hidden() };
+    if places.len() == 1 {
+        survey.progress = progress_bar(0, "kinds");
+    }
     let pool = Rc::new(Pool::default());
     let has_managed = places.iter().any(|place| matches!(place, Place::Managed(_)));
     let own_contexts = if has_managed { clusters.contexts_by_endpoint() } else { Default::default() };
@@ -122,12 +122,12 @@ pub async fn survey(
         let reader = recorder.clone().into_iter().fold(reader, Reader::recording);
         let namespace =
             if selection.all_namespaces { "" } else { selection.namespace.as_ref().unwrap_or(&cluster.namespace) };
-        let mut report = survey::of_cluster(&reader, runbooks, selection, namespace, clock).await;
+        let mut report = survey.of_cluster(&reader, namespace).await;
         let own_context = match place {
             Place::Managed(managed) => managed.credential.as_ref().ok().and_then(|it| own_contexts.get(&it.endpoint)),
             Place::Context(_) | Place::InFile(..) => None,
         };
-        for cause in report.all_findings_mut().flat_map(|finding| &mut finding.causes) {
+        for cause in report.all_findings_mut().flat_map(Finding::all_causes_mut) {
             if places.len() > 1 || matches!(place, Place::Managed(_)) {
                 cause.pin_advice_to(own_context.unwrap_or(&cluster.name));
             } else if is_context(&cluster.name) {
@@ -136,10 +136,6 @@ pub async fn survey(
         }
         report
     };
-    let progress = if places.len() > 1 { ProgressBar::new(places.len() as u64) } else { ProgressBar::hidden() };
-    ProgressStyle::with_template("{bar:30} {pos} of {len} clusters read")
-        .into_iter()
-        .for_each(|style| progress.set_style(style));
     // A silent cluster keeps one place, and the others go past it.
     let surveys =
         stream::iter(places.iter().enumerate()).map(async |(position, place)| (position, of_place(place).await));
@@ -158,4 +154,12 @@ pub async fn survey(
     report.note_if_absent(selection);
     survey::link(&mut report);
     report
+}
+
+/// It shows only on a terminal.
+fn progress_bar(length: usize, what: &str) -> ProgressBar {
+    let bar = ProgressBar::new(length as u64);
+    let style = ProgressStyle::with_template(&format!("{{bar:30}} {{pos}} of {{len}} {what} read"));
+    style.into_iter().for_each(|style| bar.set_style(style));
+    bar
 }

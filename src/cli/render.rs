@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use kube::ResourceExt;
 
 use crate::{
-    api::{Action, Cause, Phase, Plan, Remediation, StepState, TimelineEntry},
+    api::{Action, Cause, Chain, ObjectRef, Phase, Plan, Remediation, StepState, Target, TimelineEntry},
     engine::{Cell, Grid, RunbookId},
     text::{clip, count, one_line, some_of},
 };
@@ -20,7 +20,7 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 /// What fits one screen.
 const CAUSES_IN_FULL: usize = 2;
 const CAUSES_IN_BRIEF: usize = 3;
-const EVIDENCE_LINES: usize = 3;
+const EVIDENCE_LINES: usize = 4;
 const GRID_ROWS: usize = 6;
 
 pub fn paint(style: Style, text: &str) -> String {
@@ -40,12 +40,22 @@ pub fn causes(causes: &[Cause]) -> String {
             text += &field("where", &some_of(&cause.places));
         }
         if rank < CAUSES_IN_FULL {
-            text.extend(cause.evidence.iter().take(EVIDENCE_LINES).map(|line| field("seen", &clip(line, 320))));
+            text.extend(cause.evidence.iter().take(EVIDENCE_LINES).map(|line| field("seen", line)));
             text.extend(cause.advice.iter().map(|line| field("next", &line.to_string())));
         }
     }
     if causes.len() > CAUSES_IN_FULL {
         text += &format!("  {}\n", paint(DIM, &format!("-o yaml shows all {} in full", count(causes.len(), "cause"))));
+    }
+    text
+}
+
+/// From a symptom to its root. A namespace is named only where it changes.
+pub fn chain(target: &Target, chain: &Chain) -> String {
+    let (mut text, mut namespace) = (ObjectRef::from(target).to_string(), &target.namespace);
+    for object in chain.via.iter().chain(chain.root.as_ref().map(|root| &root.object)) {
+        let is_beside = std::mem::replace(&mut namespace, &object.namespace) == &object.namespace;
+        text += &if is_beside { format!(" → {} {}", object.kind, object.name) } else { format!(" → {object}") };
     }
     text
 }
@@ -100,6 +110,10 @@ pub fn record(record: &Remediation) -> String {
     let ring = if status.ring.is_empty() { String::new() } else { format!(", ring {}", status.ring) };
     text += &field("policy", &format!("{}{ring}{outranked}", status.policy));
     text += &causes(&status.causes);
+    if let Some(root) = &status.chain.root {
+        text += &format!("  {} {}\n", paint(BOLD, "Root:"), one_line(&chain(&record.spec.target, &status.chain)));
+        text += &causes(std::slice::from_ref(&root.cause));
+    }
     text.extend(status.omitted.iter().map(|what| field("cut", what)));
     text.extend(status.plan.iter().map(plan));
     text += &unchecked(&status.unchecked);

@@ -9,7 +9,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Targets {
-    /// One target, such as daemonset/antrea-agent, or one kind
+    /// One object of any kind, such as daemonset/antrea-agent, or one kind
     #[arg(value_name = "KIND/NAME")]
     only: Option<Only>,
     /// The namespace to read, instead of the context's
@@ -29,7 +29,7 @@ impl Targets {
     pub fn resolve(&self) -> Result<(Selection, Registry), Error> {
         let Self { only, namespace, all_namespaces, selector, sources } = self;
         let registry = sources.registry()?;
-        only.iter().try_for_each(|only| only.kinds(&registry).map(drop))?;
+
         let (only, namespace, selector) = (only.clone(), namespace.clone(), selector.clone());
         Ok((Selection { only, namespace, all_namespaces: *all_namespaces, selector }, registry))
     }

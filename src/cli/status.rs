@@ -1,5 +1,7 @@
 //! `unsnag status`.
 
+use std::{cmp::Reverse, collections::BTreeMap};
+
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
@@ -12,16 +14,16 @@ use super::{
     render::{BAD, BOLD, DIM, GOOD, WARN, paint},
 };
 use crate::{
-    api::{Phase, PolicyStatus, Problem, Remediation, RingStatus, Span, Target},
+    api::{Chain, ClusterId, ObjectRef, Phase, PolicyStatus, Problem, Remediation, RingStatus, Root, Span, Target},
     cluster::{Kind, Object, views},
     engine::gate::pause_of,
     operator::{MULTI_CLUSTER_POLICIES, POLICIES},
-    survey::Rank,
     text::{clip, count, one_line},
 };
 
 /// What fits one screen.
 const RECORDS_SHOWN: usize = 10;
+const RECORDS_OF_A_ROOT: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +45,7 @@ views! {
 #[derive(Serialize)]
 struct Overview {
     policies: Vec<Policy>,
-    /// The open ones, the most urgent first, and among those the roots.
+    /// The open ones, by their root. The most urgent group comes first, and among those the widest.
     records: Vec<OpenRecord>,
 }
 
@@ -72,8 +74,8 @@ struct OpenRecord {
     message: String,
     cause: String,
     opened_at: Option<Timestamp>,
-    #[serde(skip)]
-    rank: Rank,
+    #[serde(flatten)]
+    chain: Chain,
 }
 
 pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
@@ -86,11 +88,19 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         policies.extend(records::list(&connection, kind).await?.into_iter().map(|object| Policy::of(kind, object)));
     }
     let mut records: Vec<_> = records::all(&connection).await?.into_iter().filter_map(OpenRecord::of).collect();
-    records.sort_by_key(|it| {
-        (it.phase != Phase::Failed, it.reason != "AwaitingApproval", it.phase != Phase::Running, it.rank)
-    });
+    order(&mut records);
     let overview = Overview { policies, records };
     print(&args.output.render(&overview, || overview.text(Timestamp::now()))?)
+}
+
+fn order(records: &mut [OpenRecord]) {
+    let mut groups = BTreeMap::new();
+    for record in records.iter() {
+        let (urgency, Reverse(size)) = groups.entry(record.root()).or_insert((record.urgency(), Reverse(0)));
+        (*urgency, *size) = (record.urgency().min(*urgency), *size + 1);
+    }
+    records
+        .sort_by_cached_key(|it| (groups.get(&it.root()).copied(), it.root(), it.chain.root.is_some(), it.urgency()));
 }
 
 async fn of_target(
@@ -135,9 +145,24 @@ impl Overview {
             return text + "\nNo record is open.\n";
         }
         text += &format!("\n{}\n", paint(BOLD, &count(self.records.len(), "open record")));
-        text.extend(self.records.iter().take(RECORDS_SHOWN).map(|record| record.text(now)));
-        if self.records.len() > RECORDS_SHOWN {
-            text += &format!("  and {} more, which -o json lists\n", self.records.len() - RECORDS_SHOWN);
+        let mut shown = 0;
+        for group in self.records.chunk_by(|a, b| a.root() == b.root()) {
+            if shown >= RECORDS_SHOWN {
+                break;
+            }
+            let root = group.iter().find_map(|record| Some((record, record.chain.root.as_ref()?)));
+            if let Some((record, Root { object, cause })) = root {
+                let title =
+                    format!("Root of {}: {object}{}", count(group.len(), "record"), record.target.cluster.suffix());
+                text += &format!("  {}, {}\n", paint(BOLD, &title), one_line(&cause.reason));
+            }
+            let indent = if root.is_some() { "  " } else { "" };
+            let records: Vec<_> = group.iter().take(RECORDS_OF_A_ROOT).map(|record| record.text(now)).collect();
+            text.extend(records.iter().flat_map(|record| record.lines()).map(|line| format!("{indent}{line}\n")));
+            shown += records.len();
+        }
+        if self.records.len() > shown {
+            text += &format!("  and {} more, which -o json lists\n", self.records.len() - shown);
         }
         text
     }
@@ -211,7 +236,7 @@ impl OpenRecord {
         let status = Some(record.status.unwrap_or_default()).filter(|status| status.closed_at.is_none())?;
         Some(Self {
             name,
-            rank: Rank::of(&record.spec.target, &status.causes),
+            chain: status.chain,
             target: record.spec.target,
             problem: record.spec.problem,
             phase: status.phase,
@@ -220,6 +245,18 @@ impl OpenRecord {
             message: status.message,
             opened_at,
         })
+    }
+
+    fn root(&self) -> (ObjectRef, ClusterId) {
+        (
+            self.chain.root.as_ref().map_or_else(|| (&self.target).into(), |root| root.object.clone()),
+            self.target.cluster.clone(),
+        )
+    }
+
+    /// The least comes first.
+    fn urgency(&self) -> [bool; 3] {
+        [self.phase != Phase::Failed, self.reason != "AwaitingApproval", self.phase != Phase::Running]
     }
 
     fn text(&self, now: Timestamp) -> String {

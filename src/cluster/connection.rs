@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 use http::{Request, StatusCode, header::RETRY_AFTER};
 use kube::{
     Client, Config,
-    api::{GetParams, ListParams},
+    api::{GetParams, ListParams, LogParams},
     core::Status,
 };
 use serde::Deserialize;
@@ -22,6 +22,10 @@ use super::{
     kubeconfig::inline_config,
 };
 
+use crate::api::Crash;
+
+const LOG_LINES: i64 = 200;
+const LOG_BYTES: i64 = 1 << 20;
 /// A page is held twice while it is read. Many lists can begin at once, so their first pages are small.
 const FIRST_PAGE: u32 = 50;
 const LATER_PAGES: u32 = 250;
@@ -102,7 +106,10 @@ impl Connection {
     }
 
     /// Sends a read again for as long as the server asks us to come back, within the one deadline.
-    async fn read<E: ToString>(&self, request: impl Fn() -> Result<Request<Vec<u8>>, E>) -> Result<String, ApiError> {
+    pub(super) async fn read<E: ToString>(
+        &self,
+        request: impl Fn() -> Result<Request<Vec<u8>>, E>,
+    ) -> Result<String, ApiError> {
         let deadline = Instant::now() + self.deadline;
         let mut retries = 0;
         loop {
@@ -124,6 +131,14 @@ impl Connection {
         request: Result<Request<Vec<u8>>, E>,
         deadline: Instant,
     ) -> Result<String, Failure> {
+        String::from_utf8(self.exchange_bytes(request, deadline).await?).map_err(|_| not_kubernetes().into())
+    }
+
+    async fn exchange_bytes<E: ToString>(
+        &self,
+        request: Result<Request<Vec<u8>>, E>,
+        deadline: Instant,
+    ) -> Result<Vec<u8>, Failure> {
         let request = request.map_err(|error| ApiError::Refused(error.to_string()))?;
         let exchange = async {
             let (client, sent_with) = (self.client(), self.credentials.borrow().fingerprint());
@@ -141,7 +156,7 @@ impl Connection {
         let too_late = |_| ApiError::Unavailable(format!("no answer within {}s", self.deadline.as_secs()));
         let (head, body) = timeout_at(deadline, exchange).await.map_err(too_late)?.map_err(ApiError::from)?;
         if head.status.is_success() {
-            return String::from_utf8(body.into()).map_err(|_| not_kubernetes().into());
+            return Ok(body.into());
         }
         let status = serde_json::from_slice::<Status>(&body).ok().filter(|status| status.code != 0);
         let status = status.unwrap_or_else(|| {
@@ -186,6 +201,20 @@ impl Connection {
         }
     }
 
+    /// The end of a container's log.
+    pub async fn log(&self, pods: &Kind, crash: &Crash) -> Result<String, ApiError> {
+        let (collection, name) = (self.collection(pods, &crash.namespace).await?, segment(&crash.pod)?);
+        let params = LogParams {
+            container: Some(crash.container.clone()),
+            previous: crash.has_restarted,
+            tail_lines: Some(LOG_LINES),
+            limit_bytes: Some(LOG_BYTES),
+            ..LogParams::default()
+        };
+        let reply = self.exchange_bytes(collection.logs(name, &params), Instant::now() + self.deadline).await;
+        Ok(String::from_utf8_lossy(&reply.map_err(|failure| failure.error)?).into_owned())
+    }
+
     /// Hands over each object's JSON a page at a time, so that only what the caller keeps adds up.
     /// Returns the list's resourceVersion.
     pub async fn list(&self, kind: &Kind, query: &Query, each: &mut dyn FnMut(&str)) -> Result<String, ApiError> {
@@ -213,7 +242,9 @@ impl Connection {
         };
         loop {
             let _turn = if params.continue_token.is_some() { self.later_page.acquire().await.ok() } else { None };
-            let text = match self.read(|| collection.list(&params)).await {
+            let request =
+                || if query.is_for_metadata { collection.list_metadata(&params) } else { collection.list(&params) };
+            let text = match self.read(request).await {
                 Ok(text) => text,
                 Err(error) => return Err(self.explain(kind, error).await),
             };

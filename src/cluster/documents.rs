@@ -1,20 +1,29 @@
-//! Users' files, as documents: YAML or JSON, one or several, alone or in folders.
+//! Users' files, as documents: YAML or JSON, one or several, as people save them.
 
-use std::{
-    fmt,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{fmt, path::PathBuf};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
+    de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Map, Value};
 
-use super::{Unread, yaml::YamlBudget};
+use super::{
+    Unread,
+    files::{self, Wanted},
+    logs::Logs,
+    sections::{Section, log_in_file, sections},
+    yaml::YamlBudget,
+};
+use crate::text::{clip, redact};
 
-const MAX_BYTES: u64 = 2 << 30;
+/// The folder of a troubleshoot.sh support bundle that holds its objects.
+const BUNDLE: &str = "cluster-resources/";
+
+/// A longer file without objects is taken for an unrelated one, such as a chart's values.
+const LINES_OF_AN_ERROR: usize = 3;
+/// Of one file. The rest of it is not read.
+const MOST_FAULTS: usize = 100;
 
 /// One top-level document.
 #[derive(Default)]
@@ -25,16 +34,43 @@ pub struct Document {
 }
 
 impl Document {
+    fn field(&self, name: &str) -> &str {
+        self.fields.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// Why it may hold fewer objects than were meant to be saved. A file that is no Kubernetes object has no defect.
+    pub fn defect(&self) -> Option<String> {
+        let (kind, is_list) = (self.field("kind"), self.field("kind").ends_with("List"));
+        let first = self.items.first().and_then(|json| serde_json::from_str::<Value>(json).ok()).unwrap_or_default();
+        Some(if kind == "Status" && self.field("status") == "Failure" {
+            format!("it holds an error in place of objects: {}", clip(&redact(self.field("message")), 300))
+        } else if !is_list && (first["metadata"].is_object() || first["apiVersion"].is_string()) {
+            "the List is cut short, since it does not reach its kind; save it again".to_owned()
+        } else if kind == "List" && first["metadata"]["name"].is_string() && !first["kind"].is_string() {
+            "its objects do not say their kind".to_owned()
+        } else if kind.is_empty() && self.fields.contains_key("apiVersion") && !self.fields.contains_key("version") {
+            "the object is cut short, since it has no kind; save it again".to_owned()
+        } else {
+            return None;
+        })
+    }
+
     /// The items of a List, or else the document itself.
-    pub fn into_objects(self) -> Box<dyn Iterator<Item = Value>> {
-        let kind = self.fields.get("kind").and_then(Value::as_str).unwrap_or_default();
-        let Some(item_kind) = kind.strip_suffix("List").map(Value::from) else {
-            return Box::new(std::iter::once(Value::Object(self.fields)));
+    pub fn into_objects(mut self) -> Box<dyn Iterator<Item = Value>> {
+        let item_kind = match self.field("kind").strip_suffix("List") {
+            // A kind of its own may be named so, as an AllowList is.
+            _ if self.items.is_empty() && self.fields.get("metadata").is_some_and(|it| it["name"].is_string()) => None,
+            Some(kind) => Some(kind.to_owned()),
+            // The last item of a List that was cut short may not be whole.
+            None => self.items.pop().map(|_| String::new()),
         };
+        let Some(item_kind) = item_kind else { return Box::new(std::iter::once(Value::Object(self.fields))) };
         let api_version = self.fields.get("apiVersion").cloned().unwrap_or_default();
         // The API server, and so `kubectl cluster-info dump`, names the kind on the list alone.
         let typed = move |mut item: Map<String, Value>| {
-            item.entry("kind").or_insert_with(|| item_kind.clone());
+            if !item_kind.is_empty() {
+                item.entry("kind").or_insert_with(|| item_kind.clone().into());
+            }
             item.entry("apiVersion").or_insert_with(|| api_version.clone());
             Value::Object(item)
         };
@@ -63,6 +99,12 @@ impl<'de> Deserialize<'de> for Document {
                 f.write_str("a Kubernetes object or List")
             }
 
+            fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Document, A::Error> {
+                let items = std::iter::from_fn(|| list.next_element::<Item>().transpose());
+                let items = items.map(|item| Ok(item?.0)).collect::<Result<_, _>>()?;
+                Ok(Document { fields: Map::from_iter([("kind".to_owned(), "List".into())]), items })
+            }
+
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Document, A::Error> {
                 let mut document = Document::default();
                 while let Some(key) = map.next_key::<String>()? {
@@ -77,107 +119,116 @@ impl<'de> Deserialize<'de> for Document {
             }
         }
 
-        deserializer.deserialize_map(Fields)
+        deserializer.deserialize_any(Fields)
     }
 }
 
 /// Hands over each document with the file and line where it starts, and returns what could not be read.
 pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(&str, Document)) -> Vec<Unread> {
     let mut unread = Vec::new();
-    for file in paths.iter().flat_map(|path| files(path)) {
-        let loaded = file.and_then(|file| {
-            let name = if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() };
-            match text_of(&file) {
-                Ok(text) => Ok((name, text)),
-                Err(error) => Err(Unread { what: name, why: error.to_string() }),
-            }
-        });
-        match loaded {
-            Ok((name, text)) => unread.extend(parse(&name, &text, each)),
+    for path in paths {
+        files::read(path, Wanted::Manifests, &mut |file| match file {
+            Ok((name, text)) => unread.extend(parse(name, text, None, each)),
             Err(failure) => unread.push(failure),
-        }
+        });
     }
     unread
 }
 
-fn files(path: &Path) -> Vec<Result<PathBuf, Unread>> {
-    if !path.is_dir() {
-        return vec![Ok(path.to_owned())];
+/// The same for what was saved from a cluster, where an empty file is what a failed command leaves.
+pub fn read_saved(paths: &[PathBuf], mut logs: Option<&mut Logs>, each: &mut dyn FnMut(&str, Document)) -> Vec<Unread> {
+    let wanted = if logs.is_some() { Wanted::ObjectsAndLogs } else { Wanted::Objects };
+    let mut all_unread = Vec::new();
+    for path in paths {
+        let (mut unread, mut is_bundle) = (Vec::new(), false);
+        files::read(path, wanted, &mut |file| {
+            let (name, text) = match file {
+                Ok(file) => file,
+                Err(failure) => return unread.push(failure),
+            };
+            is_bundle |= name.contains(BUNDLE);
+            let why = if let Some(log) = log_in_file(name, text) {
+                return logs.iter_mut().for_each(|logs| logs.add(&log));
+            } else if files::is_log(name) && name != path.to_string_lossy() {
+                return drop(parse(name, text, logs.as_deref_mut(), &mut |_, _| {}));
+            } else if name.ends_with(".txt") && name != path.to_string_lossy() && !begins_like_objects(text) {
+                return;
+            } else if name.contains(BUNDLE) && name.ends_with("-errors.json") {
+                if matches!(text.trim(), "" | "null" | "[]" | "{}") {
+                    return;
+                }
+                format!("the bundle could not be collected whole: {}", clip(&redact(text), 300))
+            } else if text.trim().is_empty() {
+                "it is empty, as after a command that failed".to_owned()
+            } else {
+                let (mut has_object, mut has_other) = (false, false);
+                unread.extend(parse(name, text, logs.as_deref_mut(), &mut |origin, document| {
+                    *(if document.field("kind").is_empty() { &mut has_other } else { &mut has_object }) = true;
+                    each(origin, document);
+                }));
+                // A line such as `kubectl: command not found` is valid YAML.
+                if has_object || !has_other || name.contains(BUNDLE) || text.trim().lines().count() > LINES_OF_AN_ERROR
+                {
+                    return;
+                }
+                "it holds no object, and may be the error of a command that failed".to_owned()
+            };
+            unread.push(Unread { what: name.to_owned(), why });
+        });
+        // A bundle's other files are whatever its author chose to collect.
+        let matters = |gap: &Unread| !is_bundle || gap.what.contains(BUNDLE) || gap.what == path.to_string_lossy();
+        all_unread.extend(unread.into_iter().filter(matters));
     }
-    let hidden = |entry: &walkdir::DirEntry| entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with('.');
-    let holds_objects = |file: &Path| {
-        let extension = file.extension().unwrap_or_default();
-        file.is_file() && ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    };
-    let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(|entry| !hidden(entry));
-    let found = entries.filter_map(|entry| match entry {
-        Ok(entry) => holds_objects(entry.path()).then(|| Ok(entry.into_path())),
-        Err(error) => Some(Err(Unread { what: path.display().to_string(), why: error.to_string() })),
-    });
-    found.collect()
+    all_unread
 }
 
-fn text_of(file: &Path) -> std::io::Result<String> {
-    let too_large = || std::io::Error::other("it is larger than the limit of 2 GiB; split it by namespace");
-    let source: Box<dyn Read> = if file == Path::new("-") {
-        Box::new(std::io::stdin())
-    } else if file.metadata()?.len() > MAX_BYTES {
-        return Err(too_large());
-    } else {
-        Box::new(std::fs::File::open(file)?)
-    };
-    let mut text = String::new();
-    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    decoder.strip_bom(true).build(source).take(MAX_BYTES + 1).read_to_string(&mut text)?;
-    if text.len() as u64 > MAX_BYTES { Err(too_large()) } else { Ok(text) }
+fn begins_like_objects(text: &str) -> bool {
+    text.lines().take(LINES_OF_AN_ERROR).any(|line| ["{", "apiVersion:", "kind:"].iter().any(|it| line.starts_with(it)))
 }
 
-pub fn parse(name: &str, text: &str, each: &mut dyn FnMut(&str, Document)) -> Vec<Unread> {
+pub fn parse(name: &str, text: &str, mut logs: Option<&mut Logs>, each: &mut dyn FnMut(&str, Document)) -> Vec<Unread> {
     let (mut unread, mut budget) = (Vec::new(), YamlBudget::for_file(text));
-    for (first_line, part) in parts(text) {
+    for (first_line, section) in sections(text) {
         let origin = format!("{name}:{first_line}");
-        let is_json = part.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'));
-        let result = if is_json {
-            // Unlike YAML, this allows one object to follow another, as `cat` and `cluster-info dump` leave them.
-            let mut documents = serde_json::Deserializer::from_str(part).into_iter();
-            let parsed = documents.try_for_each(|document| document.map(|document| each(&origin, document)));
-            parsed.map_err(|error: serde_json::Error| (error.line(), error.to_string()))
-        } else {
-            budget
-                .parse::<Option<Document>>(part)
-                .map(|document| document.into_iter().for_each(|document| each(&origin, document)))
+        let result = match section {
+            Section::Document(part) => parse_documents(part, &mut budget, &mut |document| each(&origin, document)),
+            Section::Error(line) => {
+                Err((1, format!("it holds an error in place of objects: {}", clip(&redact(line), 300))))
+            }
+            Section::Log(log) => {
+                logs.iter_mut().for_each(|logs| logs.add(&log));
+                Ok(())
+            }
         };
         if let Err((line, why)) = result {
-            let why = why.split(" at line ").next().unwrap_or_default();
-            // A type error quotes the value, which may be a credential.
-            let why = if why.contains('"') { "expected a Kubernetes object or List" } else { why };
-            unread.push(Unread { what: format!("{name}:{}", first_line + line.max(1) - 1), why: why.to_owned() });
+            unread.push(Unread { what: format!("{name}:{}", first_line + line.max(1) - 1), why });
         }
-        if budget.is_spent() {
+        if budget.is_spent() || unread.len() >= MOST_FAULTS {
             break;
         }
     }
     unread
 }
 
-/// Splits at `---`, so that one bad document does not take the later ones with it.
-fn parts(text: &str) -> Vec<(usize, &str)> {
-    let (mut parts, mut start, mut start_line, mut offset) = (Vec::new(), 0, 1, 0);
-    let (mut line_number, mut has_directive) = (1, false);
-    for line in text.split_inclusive(['\n', '\r']) {
-        has_directive |= line.starts_with("%YAML");
-        let is_marker =
-            line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
-        if is_marker && !std::mem::take(&mut has_directive) {
-            parts.push((start_line, &text[start..offset]));
-            (start, start_line) = (offset, line_number);
-        }
-        offset += line.len();
-        // YAML ends a line at CR or at LF, and CRLF is one ending.
-        line_number += usize::from(!(line.ends_with('\r') && text[offset..].starts_with('\n')));
-    }
-    parts.push((start_line, &text[start..]));
-    parts
+/// The error has a line number.
+fn parse_documents(text: &str, budget: &mut YamlBudget, each: &mut dyn FnMut(Document)) -> Result<(), (usize, String)> {
+    let first_object = text.trim_start().trim_start_matches('[').trim_start().strip_prefix('{');
+    let result = if first_object.is_some_and(|rest| rest.trim_start().starts_with('"')) {
+        // Unlike YAML, this allows one object to follow another, as `cat` and `cluster-info dump` leave them.
+        let mut documents = serde_json::Deserializer::from_str(text).into_iter();
+        let parsed = documents.try_for_each(|document| document.map(&mut *each));
+        parsed.map_err(|error: serde_json::Error| match error.is_eof() {
+            true => (error.line(), "it is cut short; save it again".to_owned()),
+            false => (error.line(), error.to_string()),
+        })
+    } else {
+        budget.parse::<Option<Document>>(text).map(|document| document.into_iter().for_each(each))
+    };
+    result.map_err(|(line, why)| {
+        let why = why.split(" at line ").next().unwrap_or_default();
+        // A type error quotes the value, which may be a credential.
+        (line, if why.contains(['"', '`']) { "expected a Kubernetes object or List" } else { why }.to_owned())
+    })
 }
 
 #[cfg(test)]
@@ -186,7 +237,7 @@ mod tests {
 
     fn names(text: &str) -> (Vec<String>, Vec<String>) {
         let mut names = Vec::new();
-        let unread = parse("f", text, &mut |_, document| {
+        let unread = parse("f", text, None, &mut |_, document| {
             let name = |object: Value| format!("{}/{}", object["kind"], object["name"]).replace('"', "");
             names.extend(document.into_objects().map(name));
         });
@@ -200,6 +251,11 @@ mod tests {
             "kind: Pod\rname: a\r---\rkind: Pod\rname: b\r",
             "# pods\r\n---\r\nkind: Pod\r\nname: a\r\n--- # next\r\n\r\n---\r\nkind: Pod\r\nname: b\r\n...\r\n",
             "%YAML 1.2\n---\nitems:\n- {kind: Pod, name: a}\n- {kind: Pod, name: b}\nkind: List\n",
+            "apiVersion: v1\nkind: Pod\nname: a\napiVersion: v1\nitems:\n- {kind: Pod, name: b}\nkind: List\n",
+            "Warning: v1 is deprecated: use v2\napiVersion: v1\nkind: Pod\nname: a\n{\"kind\": \"Pod\", \"name\": \"b\"}\n",
+            "No resources found in a namespace.\n{\"kind\": \"Pod\", \"name\": \"a\"}\napiVersion: v1\nkind: Pod\nname: b\n",
+            r#"[{"kind": "Pod", "name": "a"}, {"kind": "Pod", "name": "b"}]"#,
+            "kind: Pod\nname: a\n==== START logs for container c of pod n/a ====\nerror: x\n---\n}==== END logs for container c of pod n/a ====\nkind: Pod\nname: b\n",
             r#"{"kind": "PodList", "items": [{"name": "a"}]} {"kind": "Pod", "name": "b"} {"kind": "List", "items": null}"#,
         ] {
             assert_eq!(names(text), (vec!["Pod/a".to_owned(), "Pod/b".to_owned()], vec![]), "{text}");
@@ -236,7 +292,7 @@ mod tests {
             (repeating(&"x".repeat(10_000), 90), false),
             (repeating("{app: web, tier: front}", 3).repeat(2000), false),
         ] {
-            let unread = parse("f", &text, &mut |_, _| {});
+            let unread = parse("f", &text, None, &mut |_, _| {});
             let refusals: Vec<_> =
                 unread.iter().map(|it| it.why.contains("the rest of the file is not read")).collect();
             assert_eq!(refusals, Vec::from_iter(is_refused.then_some(true)), "{unread:?}");

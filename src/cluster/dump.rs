@@ -1,17 +1,14 @@
-//! Objects from files, indexed to answer the same requests as a cluster, and the dump that `collect` writes.
+//! Objects from files or from a dump of `collect`, indexed to answer the same requests as a cluster.
 
-use std::{
-    cell::RefCell,
-    collections::{BTreeMap, BTreeSet, HashMap},
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use kube::core::SelectorExt;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Kind, Labels, Query, ReadError, Resource, Scope, Unread, decode, documents::Document};
-use crate::{api::API_VERSION, text::quote};
+use super::{Kind, Labels, Query, ReadError, Scope, Served, Unread, decode, documents::Document, logs::Logs};
+use crate::{api::Selector, text::quote};
 
 /// The cluster of objects whose files do not name one.
 pub const FILES: &str = "files";
@@ -23,8 +20,13 @@ pub fn is_context(name: &str) -> bool {
     ![IN_CLUSTER, FILES, ""].contains(&name)
 }
 
-const DUMP_KIND: &str = "Dump";
-const FORMAT: u64 = 1;
+/// The name under which a dump keeps the excerpts of a cluster's objects, apart from the views of the same objects.
+pub(super) fn excerpts_of(cluster: &str) -> String {
+    format!("{cluster}/excerpts")
+}
+
+pub(super) const DUMP_KIND: &str = "Dump";
+pub(super) const FORMAT: u64 = 1;
 const NAMESPACE: &str = "metadata.namespace";
 const INDEXED: [&str; 3] = [NAMESPACE, "type", "spec.nodeName"];
 /// Heartbeats count too: when all else stands still, only they show how long it has.
@@ -42,10 +44,10 @@ const TIME_FIELDS: [&str; 9] = [
 const HEARTBEATS: [&str; 2] = ["lastHeartbeatTime", "lastReceivedHeartbeat"];
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Failure {
-    cluster: String,
-    request: String,
-    error: ReadError,
+pub(super) struct Failure {
+    pub cluster: String,
+    pub request: String,
+    pub error: ReadError,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +61,26 @@ struct Header {
     tally: Option<Tally>,
     #[serde(default)]
     findings: Vec<Value>,
+    #[serde(default)]
+    waiting: Vec<(Value, Timestamp)>,
+    #[serde(default)]
+    coverage: BTreeMap<String, Coverage>,
+}
+
+/// What `collect` was asked about in one cluster, and which lists its excerpts come from.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Coverage {
+    /// Empty for all.
+    pub namespace: String,
+    /// Whether what has no namespace was left out.
+    pub is_for_namespace_alone: bool,
+    pub only: Option<String>,
+    pub selector: Option<Selector>,
+    pub kinds: Vec<Served>,
+    /// Each is a kind as kubectl names it, and a namespace.
+    pub listed: BTreeSet<(String, String)>,
+    pub skipped: Vec<Unread>,
 }
 
 /// What a survey looked at. A dump holds only some of that, so it keeps the counts.
@@ -71,6 +93,9 @@ pub struct Tally {
     /// The kinds of Runbooks that are not installed.
     #[serde(default, rename = "notServed", skip_serializing_if = "BTreeSet::is_empty")]
     pub not_served: BTreeSet<String>,
+    /// The kinds that were there, and were not judged.
+    #[serde(default, rename = "notChecked")]
+    pub not_checked: BTreeSet<String>,
     /// The caller's own Runbooks that looked, each with the digest of its spec.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub runbooks: BTreeSet<String>,
@@ -81,6 +106,7 @@ impl Tally {
         other.checked.into_iter().for_each(|(kind, more)| *self.checked.entry(kind).or_default() += more);
         self.ignored += other.ignored;
         self.not_served.extend(other.not_served);
+        self.not_checked.extend(other.not_checked);
         self.runbooks.extend(other.runbooks);
     }
 
@@ -97,6 +123,7 @@ struct Entry {
 
 #[derive(Default)]
 struct Table {
+    api_version: String,
     entries: Vec<Entry>,
     by_name: HashMap<(String, String), usize>,
     by_tag: HashMap<(String, String), BTreeSet<usize>>,
@@ -105,7 +132,8 @@ struct Table {
 #[derive(Default)]
 pub struct Dump {
     kinds: Vec<Kind>,
-    tables: HashMap<(String, Kind), Table>,
+    /// By cluster, group and kind.
+    tables: BTreeMap<[String; 3], Table>,
     failures: HashMap<(String, String), ReadError>,
     collected_at: Option<Timestamp>,
     newest: Option<Timestamp>,
@@ -113,6 +141,10 @@ pub struct Dump {
     pub tally: Option<Tally>,
     /// What Runbooks found. Their objects may hold credentials, and are not collected.
     pub findings: Vec<Value>,
+    /// What they would have found after a longer wait, and since when it had waited.
+    pub waiting: Vec<(Value, Timestamp)>,
+    pub coverage: BTreeMap<String, Coverage>,
+    pub logs: Logs,
     /// The clusters to diagnose. Workload clusters are reached only through their targets.
     pub clusters: BTreeSet<String>,
     pub unread: Vec<Unread>,
@@ -130,7 +162,9 @@ impl Dump {
                 self.unread.push(Unread { what: origin.to_owned(), why });
             }
         } else {
-            for object in document.into_objects().filter(|object| object["kind"].is_string()) {
+            self.unread.extend(document.defect().map(|why| Unread { what: origin.to_owned(), why }));
+            let is_object = |object: &Value| object["kind"].is_string() && object["metadata"].is_object();
+            for object in document.into_objects().filter(is_object) {
                 self.clusters.insert(FILES.to_owned());
                 self.insert(FILES, object);
             }
@@ -147,6 +181,8 @@ impl Dump {
         header.tally.into_iter().for_each(|tally| self.tally.get_or_insert_default().add(tally));
         self.unread.extend(header.unread);
         self.findings.extend(header.findings);
+        self.waiting.extend(header.waiting);
+        self.add_coverage(header.coverage);
         self.failures.extend(header.failures.into_iter().map(|it| ((it.cluster, it.request), it.error)));
         for item in document.items {
             #[derive(Deserialize)]
@@ -160,11 +196,22 @@ impl Dump {
         Ok(())
     }
 
+    /// Of two dumps of one cluster, all that either holds is asked about.
+    fn add_coverage(&mut self, coverage: BTreeMap<String, Coverage>) {
+        for (cluster, mut new) in coverage {
+            if let Some(known) = self.coverage.remove(&cluster) {
+                let more = known.kinds.into_iter().filter(|kind| !new.kinds.contains(kind)).collect();
+                let (kinds, skipped) = ([new.kinds, more].concat(), [new.skipped, known.skipped].concat());
+                new = Coverage { kinds, skipped, listed: &new.listed | &known.listed, ..Coverage::default() };
+            }
+            self.coverage.insert(cluster, new);
+        }
+    }
+
     fn insert(&mut self, cluster: &str, mut object: Value) {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let api_version = text(&object["apiVersion"]).replace("events.k8s.io/", "");
-        let known = self.kinds.iter().find(|kind| kind.is(&api_version, object["kind"].as_str().unwrap_or_default()));
-        let Some(kind) = known.cloned() else { return };
+        let kind = Kind::declared(&api_version, &text(&object["kind"]));
         if kind.name == "Secret" {
             // A key with no value is an empty key, and that is not the same as none.
             let values =
@@ -178,7 +225,8 @@ impl Dump {
         let labels = meta["labels"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value)));
         let tags: Labels = labels.chain(INDEXED.map(|path| (format!(".{path}"), field(&object, path)))).collect();
 
-        let table = self.tables.entry((cluster.to_owned(), kind)).or_default();
+        let table = self.tables.entry(table_key(cluster, &kind)).or_default();
+        table.api_version = api_version;
         let key = (text(&meta["namespace"]), text(&meta["name"]));
         let position = *table.by_name.entry(key).or_insert(table.entries.len());
         for tag in tags.clone() {
@@ -206,6 +254,21 @@ impl Dump {
         cluster != FILES
     }
 
+    /// Files tell no plural, and only their objects show the scope.
+    pub fn kinds_in_files(&self) -> Vec<Served> {
+        let served = |([_, _, name], table): (&[String; 3], &Table)| {
+            let known = self.kinds.iter().find(|it| it.is(&table.api_version, name) && it.scope != Scope::Unknown);
+            Served {
+                api_version: table.api_version.clone(),
+                kind: name.clone(),
+                plural: known.map_or_else(|| name.to_lowercase(), |known| known.plural.to_string()),
+                namespaced: table.by_name.keys().any(|(namespace, _)| !namespace.is_empty()),
+                short_names: Vec::new(),
+            }
+        };
+        self.tables.iter().filter(|([cluster, ..], _)| cluster == FILES).map(served).collect()
+    }
+
     pub fn has(&self, cluster: &str, kind: &Kind, namespace: &str) -> bool {
         matches!(self.table(cluster, kind, namespace), Ok(Some(_)))
     }
@@ -218,8 +281,7 @@ impl Dump {
         let covers = |table: &&Table| {
             namespace.is_empty() || table.by_tag.contains_key(&(format!(".{NAMESPACE}"), namespace.to_owned()))
         };
-        let known = self.kinds.iter().find(|known| known.is_same_as(kind)).unwrap_or(kind);
-        let table = self.tables.get(&(cluster.to_owned(), known.clone())).filter(covers);
+        let table = self.tables.get(&table_key(cluster, kind)).filter(covers);
         if table.is_some() || self.is_collected(cluster) {
             return Ok(table);
         }
@@ -264,6 +326,10 @@ impl Dump {
     }
 }
 
+fn table_key(cluster: &str, kind: &Kind) -> [String; 3] {
+    [cluster, &kind.group, &kind.name].map(str::to_owned)
+}
+
 /// As a field selector sees it, to which an absent field is empty.
 fn field(object: &Value, path: &str) -> String {
     match path.split('.').fold(object, |parent, name| &parent[name]) {
@@ -299,52 +365,11 @@ fn newest_time(value: &Value, names: &[&str]) -> Option<Timestamp> {
     }
 }
 
-/// Gathers the views that a reader handed out, and the requests that failed.
-#[derive(Default)]
-pub struct Recorder {
-    objects: RefCell<BTreeMap<(String, Kind, String), Value>>,
-    failures: RefCell<BTreeMap<(String, String), ReadError>>,
-}
-
-impl Recorder {
-    pub fn object<T: Resource>(&self, cluster: &str, view: &T) {
-        let mut object = json!(view);
-        drop_nulls(&mut object);
-        object["kind"] = json!(T::KIND.name);
-        // The items of a list do not repeat their version.
-        if object["apiVersion"].as_str().is_none_or(str::is_empty) {
-            object["apiVersion"] = view.target().api_version.into();
-        }
-        self.objects.borrow_mut().insert((cluster.to_owned(), T::KIND.clone(), view.meta().path()), object);
-    }
-
-    pub fn failure(&self, cluster: &str, request: &str, error: &ReadError) {
-        self.failures.borrow_mut().insert((cluster.to_owned(), request.to_owned()), error.clone());
-    }
-
-    pub fn finish(&self, time: Timestamp, clusters: &[String], unread: &[Unread], tally: &Tally) -> Value {
-        let failures = self.failures.take().into_iter();
-        let failures: Vec<_> =
-            failures.map(|((cluster, request), error)| Failure { cluster, request, error }).collect();
-        let items = self.objects.take().into_iter();
-        json!({
-            "apiVersion": API_VERSION,
-            "kind": DUMP_KIND,
-            "format": FORMAT,
-            "time": time,
-            "clusters": clusters,
-            "failures": failures,
-            "unread": unread,
-            "tally": tally,
-            "items": items.map(|((cluster, ..), object)| json!({"cluster": cluster, "object": object})).collect::<Value>(),
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::objects::Pod;
+    use crate::{cluster::Resource, objects::Pod};
+    use serde_json::json;
 
     #[test]
     fn any_field_can_be_selected() {

@@ -55,6 +55,14 @@ impl ApiServer for LiveCluster {
         self.connection.find_kind(api_version, name).await
     }
 
+    async fn served_kinds(&self) -> Result<super::Discovery, ApiError> {
+        self.connection.served_kinds().await
+    }
+
+    async fn log(&self, pods: &Kind, crash: &crate::api::Crash) -> Result<String, ApiError> {
+        self.connection.log(pods, crash).await
+    }
+
     async fn may_patch(&self, kind: &Kind, namespace: &str, name: &str) -> Result<bool, ApiError> {
         let asked = json!({"verb": "patch", "group": kind.group, "resource": kind.plural, "namespace": namespace, "name": name});
         self.connection.is_allowed(asked).await

@@ -63,11 +63,16 @@ pub trait Resource: Serialize + DeserializeOwned + 'static {
     }
 
     fn target(&self) -> Target {
-        let meta = self.meta();
+        Self::KIND.target(self.meta())
+    }
+}
+
+impl Kind {
+    pub fn target(&self, meta: &Meta) -> Target {
         Target {
             cluster: ClusterId::Local,
-            api_version: Self::KIND.preferred_api_version(),
-            kind: Self::KIND.name.to_string(),
+            api_version: self.preferred_api_version(),
+            kind: self.name.to_string(),
             namespace: meta.namespace.clone(),
             name: meta.name.clone(),
             uid: meta.uid.clone(),

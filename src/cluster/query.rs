@@ -15,6 +15,8 @@ pub struct Query {
     pub namespace: String,
     pub labels: Selector,
     pub field: Option<(&'static str, String)>,
+    /// Whether the API server is to send nothing but each object's metadata.
+    pub is_for_metadata: bool,
 }
 
 impl Query {

@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::{ApiError, Cache, Kind, MetricSource, Query, ReadError, Write};
+use super::{ApiError, Cache, Discovery, Kind, MetricSource, Query, ReadError, Write};
+use crate::api::Crash;
 
 /// Objects travel as JSON text. `LiveCluster` is the real one, and the unit tests have one in memory.
 #[async_trait(?Send)]
@@ -19,6 +20,14 @@ pub trait ApiServer {
     /// Looks a kind up by the names that an object has for it.
     async fn find_kind(&self, _api_version: &str, name: &str) -> Result<Kind, ApiError> {
         Err(ApiError::NotServed(name.to_owned()))
+    }
+
+    async fn served_kinds(&self) -> Result<Discovery, ApiError> {
+        Ok(Discovery::default())
+    }
+
+    async fn log(&self, pods: &Kind, _crash: &Crash) -> Result<String, ApiError> {
+        Err(ApiError::NotServed(format!("{}/log", pods.plural)))
     }
 
     /// Whether our credentials may patch an object. The question is no write.

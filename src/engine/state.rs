@@ -71,6 +71,20 @@ pub fn set_causes(status: &mut RecordStatus, first: Vec<Cause>, then: Vec<Cause>
     (status.causes, status.omitted) = (Cause::grouped(first.into_iter().chain(then)), None);
 }
 
+/// A target that recovers goes through moments in which nothing says why it waits. Its last known cause stays behind
+/// `Unknown`, so that the record closes with that.
+pub fn with_last_known(status: &RecordStatus, mut causes: Vec<Cause>) -> Vec<Cause> {
+    const EARLIER: &str = "This was the cause earlier, and no longer shows";
+    if let Some(known) =
+        status.causes.iter().find(|cause| !cause.is_unknown()).filter(|_| causes.iter().all(Cause::is_unknown))
+    {
+        let is_marked = status.causes.first().is_some_and(Cause::is_unknown) && known.advice.is_empty();
+        let evidence = (!is_marked).then(|| EARLIER.to_owned()).into_iter().chain(known.evidence.clone()).take(4);
+        causes.push(Cause { evidence: evidence.collect(), advice: Vec::new(), ..known.clone() });
+    }
+    causes
+}
+
 pub fn end_run(status: &mut RecordStatus, outcome: Outcome, now: Timestamp) {
     status.run = None;
     if let Some(attempt) = status.attempts.last_mut().filter(|attempt| attempt.ended_at.is_none()) {
@@ -82,6 +96,9 @@ pub fn end_run(status: &mut RecordStatus, outcome: Outcome, now: Timestamp) {
 pub fn close(status: &mut RecordStatus, phase: Phase, reason: impl ToString, message: &str, now: Timestamp) {
     end_run(status, if phase == Phase::Succeeded { Outcome::Succeeded } else { Outcome::Stopped }, now);
     set_phase(status, phase, reason, message);
+    if !status.causes.iter().all(Cause::is_unknown) {
+        status.causes.retain(|cause| !cause.is_unknown());
+    }
     (status.closed_at, status.damage) = (Some(now), Journal::default());
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::gate::{Load, Policies};
 use crate::{
-    api::{Action, Approval, RecordStatus, Target},
+    api::{Action, Approval, Cause, Chain, RecordStatus, Target},
     cluster::ApiError,
 };
 
@@ -94,6 +94,11 @@ pub trait Records {
 
     /// `None` if no record may open now.
     async fn create_record(&self, target: Target) -> Result<Option<Record>, ApiError>;
+
+    /// Where the causes lead. `None` if that cannot be told now.
+    async fn root_of(&self, _target: &Target, _causes: &[Cause]) -> Option<Chain> {
+        None
+    }
 
     /// Returns the record as it is now stored.
     async fn save(&self, record: &Record, status: RecordStatus) -> Result<Record, ApiError>;

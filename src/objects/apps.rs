@@ -11,7 +11,7 @@ use super::{
     storage,
 };
 use crate::{
-    api::Selector,
+    api::{Command, Selector, Target},
     cluster::{Conditions, Ignored, Kind, Labels, Meta, Object, resource, views},
 };
 
@@ -242,6 +242,29 @@ pub enum Shape {
     /// With its current ReplicaSet, if that is known.
     Deployment(Deployment, Option<Rc<ReplicaSet>>),
     StatefulSet(StatefulSet),
+    Other(Box<PodOwner>),
+}
+
+/// Any other owner of pods, such as a Job or a custom resource, or a pod that has none. It has no template or counters.
+pub struct PodOwner {
+    pub kind: Kind,
+    pub metadata: Meta,
+    pub spec: DeploymentSpec,
+    pub status: Replicas,
+}
+
+impl PodOwner {
+    pub fn new(kind: Kind, metadata: Meta) -> Self {
+        Self { kind, metadata, spec: DeploymentSpec::default(), status: Replicas::default() }
+    }
+
+    pub fn target(&self) -> Target {
+        self.kind.target(&self.metadata)
+    }
+
+    pub fn kubectl(&self, verb: &str) -> Command {
+        self.kind.kubectl(verb, &self.metadata.namespace, &self.metadata.name)
+    }
 }
 
 impl Shape {
@@ -251,6 +274,7 @@ impl Shape {
             Self::DaemonSet(set) => set.status.current_number_scheduled,
             Self::Deployment(deployment, _) => deployment.status.replicas,
             Self::StatefulSet(set) => set.status.replicas,
+            Self::Other(_) => 0,
         }) as usize
     }
 
@@ -259,6 +283,7 @@ impl Shape {
             Self::DaemonSet(set) => set.status.number_ready,
             Self::Deployment(deployment, _) => deployment.status.available_replicas,
             Self::StatefulSet(set) => set.status.ready_replicas,
+            Self::Other(_) => 0,
         }) as usize
     }
 }

@@ -23,6 +23,8 @@ views! {
         pub involved_object: Subject,
         #[serde(alias = "deprecatedLastTimestamp")]
         pub last_timestamp: Option<Timestamp>,
+        #[serde(alias = "deprecatedFirstTimestamp")]
+        pub first_timestamp: Option<Timestamp>,
         pub event_time: Option<Timestamp>,
         pub series: Option<Series>,
         #[serde(alias = "deprecatedCount")]
@@ -44,6 +46,10 @@ impl Event {
         between(&self.involved_object.field_path, "{", "}").is_none_or(|named| named == name)
     }
 
+    pub fn first_seen(&self) -> Option<Timestamp> {
+        self.first_timestamp.or(self.event_time).or(self.metadata.creation_timestamp).or(self.last_timestamp)
+    }
+
     pub fn last_seen(&self) -> Option<Timestamp> {
         let observed = self.series.as_ref().and_then(|series| series.last_observed_time);
         observed.or(self.last_timestamp).or(self.event_time).or(self.metadata.creation_timestamp)
@@ -62,6 +68,11 @@ pub struct Events(BTreeMap<(String, String), Vec<Rc<Event>>>);
 
 impl Events {
     pub async fn read(reader: &Reader, namespace: &str, r#type: &str, weight: Weight) -> Result<Rc<Self>, ReadError> {
+        let events = Self::list(reader, namespace, r#type).await;
+        Ok(reader.evidence("Events", events, weight)?.into_found().unwrap_or_default())
+    }
+
+    pub async fn list(reader: &Reader, namespace: &str, r#type: &str) -> Result<Rc<Self>, ReadError> {
         let key = format!("{namespace} {type}");
         let read = reader.shared(&key, async {
             let mut events = reader.list_cached::<Event>(Query::within(namespace).with_field("type", r#type)).await?;
@@ -73,12 +84,16 @@ impl Events {
             }
             Ok(index)
         });
-        Ok(reader.evidence("Events", read.await, weight)?.into_found().unwrap_or_default())
+        read.await
     }
 
     pub fn about<'a>(&'a self, kind: &str, meta: &'a Meta) -> impl Iterator<Item = &'a Event> + use<'a> {
         let events = self.0.get(&(kind.to_owned(), meta.name.clone())).into_iter().flatten().map(Rc::as_ref);
-        events.filter(|it| it.involved_object.uid.is_empty() || it.involved_object.uid == meta.uid)
+        events.filter(|it| match it.involved_object.uid.as_str() {
+            "" => meta.namespace.is_empty() || it.metadata.namespace == meta.namespace,
+            // A kubelet gives its node's name as the uid.
+            uid => uid == meta.uid || (uid == meta.name && it.involved_object.kind == "Node"),
+        })
     }
 
     pub fn is_empty(&self) -> bool {

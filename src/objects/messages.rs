@@ -2,8 +2,8 @@
 
 use super::node::TaintMeaning;
 use crate::{
-    api::{Blame, CauseName},
-    text::first_match,
+    api::{Blame, CauseName, FailedWebhook, ObjectRef},
+    text::{between, first_match},
 };
 use Reason::*;
 
@@ -19,6 +19,9 @@ pub enum Reason {
     UntoleratedTaint,
     HostPortConflict,
     NoMatchingNode,
+    DevicesNotAllocated,
+    NeverScheduled,
+    SchedulingGated,
     QuotaExceeded,
     AdmissionDenied,
     WebhookUnavailable,
@@ -43,6 +46,8 @@ pub enum Reason {
     InitContainerWaiting,
     ReadinessProbeFailed,
     ReadinessGateNotMet,
+    SidecarKeepsRunning,
+    ContainerFailed,
     BrokenPodNotReplaced,
     OnDeleteStrategy,
     DeliberateOnDelete,
@@ -57,8 +62,7 @@ impl CauseName for Reason {
         match self {
             NodeUnavailable | NodeUnderPressure => Blame::Nodes,
             NetworkNotReady => Blame::Network,
-            CsiDriverMissing => Blame::Driver,
-            WebhookUnavailable => Blame::Webhook,
+            InitContainerWaiting | ReadinessProbeFailed => Blame::Program(None),
             AdmissionDenied
             | ImageNotFound
             | ImagePullRateLimited
@@ -161,6 +165,23 @@ pub fn missing_object(message: &str) -> Option<(&'static str, &str)> {
     })
 }
 
+/// What an error of the API server blames, whoever passes it on.
+pub fn blame_in(message: &str, namespace: &str) -> Option<Blame> {
+    let object = |kind, name| ObjectRef::new(kind, namespace, name);
+    let webhook =
+        between(message, "calling webhook \"", "\"").or(between(message, "calling admission webhook \"", "\""));
+    if let Some(name) = webhook {
+        let host = between(message, "https://", ".svc").and_then(|host| host.split_once('.'));
+        return Some(Blame::Webhook(FailedWebhook {
+            name: name.to_owned(),
+            service: host.map(|(name, namespace)| ObjectRef::new("Service", namespace, name)),
+            has_bad_certificate: message.contains("x509: "),
+        }));
+    }
+    let quota = between(message, "exceeded quota: ", ",").map(|name| Blame::Setting(object("ResourceQuota", name)));
+    quota.or_else(|| missing_object(message).map(|(kind, name)| Blame::Missing(object(kind, name))))
+}
+
 /// For the API server's refusal to create a pod.
 #[rustfmt::skip]
 pub fn of_refusal(message: &str) -> Option<Reason> {
@@ -186,9 +207,20 @@ pub fn is_routine(key: &str) -> bool {
     ["/control-plane", "/master"].iter().any(|it| key.ends_with(it))
 }
 
-/// Newer schedulers name no taint, so beside nodes that do not match it may be only the control plane's.
+/// The scheduler asks about cordons and taints before it asks about labels. So beside nodes that do not match, its
+/// counts do not say whether the pod would select the others.
 pub fn needs_the_nodes(message: &str) -> bool {
-    ["untolerated taint(s)", "node affinity"].iter().all(|phrase| scheduler_verdict(message).contains(phrase))
+    let says = |phrase| scheduler_verdict(message).contains(phrase);
+    says("node affinity") && (says("untolerated taint(s)") || says("were unschedulable"))
+}
+
+/// Whether some nodes are ruled out for a reason that no table here knows.
+fn has_unknown_count(verdict: &str) -> bool {
+    const KNOWN: [&str; 7] =
+        ["taint", "unschedulable", "not ready", "affinity", "selector", "node name", "out of disk"];
+    let counts = verdict.split_once("available: ").map_or(verdict, |(_, counts)| counts).split(", ");
+    let mut counts = counts.filter(|count| count.starts_with(|c: char| c.is_ascii_digit()));
+    counts.any(|count| first_match(count, &[((), &KNOWN)]).is_none())
 }
 
 pub fn of_taint(meaning: TaintMeaning) -> Reason {
@@ -220,10 +252,10 @@ pub fn of_scheduler(message: &str) -> Option<Reason> {
         (VolumeInOtherZone, &["volume node affinity", "volume's node affinity", "volume zone"]),
         (VolumeInUse, &["readwriteoncepod", "no available disk"]),
         (VolumeNotBound, &["persistentvolumeclaim", "persistent volume", "binding volumes", "free storage", "non-existent pv"]),
-        (Unknown, &["resourceclaim"]),
+        (DevicesNotAllocated, &["resourceclaim", "cannot allocate all claims", "device class"]),
     ]);
-    if late.is_some() {
-        return late.filter(|reason| *reason != Unknown);
+    if late.is_some() || has_unknown_count(verdict) {
+        return late;
     }
     let taints: Vec<_> = verdict.split("taint {").skip(1).flat_map(|rest| rest.split([':', '}']).next()).collect();
     let meanings: Vec<_> = taints.iter().filter(|key| !is_routine(key)).map(|key| TaintMeaning::of(key)).collect();

@@ -78,9 +78,11 @@ impl Node {
     }
 
     pub fn is_control_plane(&self) -> bool {
-        ["control-plane", "master"]
-            .iter()
-            .any(|role| self.metadata.label(&format!("node-role.kubernetes.io/{role}")).is_some())
+        let has_role = |role: &&str| {
+            self.metadata.label(&format!("node-role.kubernetes.io/{role}")).is_some()
+                || self.metadata.label("kubernetes.io/role") == Some(role)
+        };
+        ["control-plane", "master"].iter().any(has_role)
     }
 
     pub fn platform(&self) -> String {

@@ -6,11 +6,13 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
+
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 
 use super::{
     node::Node,
+    probe::Probe,
     quantity::{Amounts, Requirements},
     scheduling::{Affinity, Toleration},
 };
@@ -26,7 +28,10 @@ pub const REVISION_LABEL: &str = "controller-revision-hash";
 pub const TOKEN_VOLUME: &str = "kube-api-access-";
 
 pub type Pod = Object<SlimSpec, PodStatus>;
-resource!(Pod, Kind::new("", &["v1"], "Pod", "pods"));
+resource!(Pod, Kind::new("", &["v1"], "Pod", "pods").keeping(&[DO_NOT_DISRUPT, SAFE_TO_EVICT]));
+
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 views! {
     pub struct PodSpec {
@@ -44,6 +49,16 @@ views! {
         pub overhead: Amounts,
         #[serde(serialize_with = "claims_only")]
         pub volumes: Vec<Volume>,
+                #[serde(skip_serializing_if = "String::is_empty")]
+        pub scheduler_name: String,
+        #[serde(skip_serializing_if = "String::is_empty")]
+        pub restart_policy: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub resource_claims: Vec<ResourceClaim>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub scheduling_gates: Vec<Named>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub topology_spread_constraints: Vec<Spread>,
         // Only the checks before a repair read the rest, so dumps do without it.
         #[serde(skip_serializing)]
         pub priority: Option<i64>,
@@ -57,12 +72,7 @@ views! {
         pub termination_grace_period_seconds: Option<i64>,
         #[serde(skip_serializing)]
         pub security_context: RunAs,
-        #[serde(skip_serializing)]
-        pub resource_claims: Vec<ResourceClaim>,
-        #[serde(skip_serializing)]
-        pub scheduling_gates: Vec<Named>,
-        #[serde(skip_serializing)]
-        pub topology_spread_constraints: Vec<Spread>,
+
         #[serde(skip_serializing)]
         pub os: Named,
     }
@@ -81,12 +91,7 @@ views! {
         pub node_affinity_policy: String,
     }
 
-    pub struct Probe {
-        pub initial_delay_seconds: i64,
-        pub period_seconds: Option<i64>,
-        pub timeout_seconds: Option<i64>,
-        pub failure_threshold: Option<i64>,
-    }
+
 
     pub struct Named { pub name: String }
 
@@ -109,6 +114,8 @@ views! {
     }
 
     pub struct Port {
+        #[serde(skip_serializing_if = "String::is_empty")]
+        pub name: String,
         pub container_port: u32,
         pub host_port: u32,
         pub protocol: Option<String>,
@@ -226,15 +233,6 @@ fn claims_only<S: Serializer>(volumes: &[Volume], serializer: S) -> Result<S::Ok
         json!({"name": it.name, "persistentVolumeClaim": claim, "ephemeral": it.ephemeral})
     };
     serializer.collect_seq(claims.map(shown))
-}
-
-impl Probe {
-    fn seconds_to_fail(&self) -> i64 {
-        let timeout = self.timeout_seconds.unwrap_or(1);
-        let failures =
-            self.period_seconds.unwrap_or(10).max(timeout).saturating_mul(self.failure_threshold.unwrap_or(3));
-        self.initial_delay_seconds.saturating_add(failures).saturating_add(timeout)
-    }
 }
 
 impl PodSpec {

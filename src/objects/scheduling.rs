@@ -52,6 +52,12 @@ impl Affinity {
         self.node_affinity = NodeAffinity::default();
     }
 
+    /// Such as `zone In a/b`.
+    pub fn node_tests(&self) -> impl Iterator<Item = String> {
+        let tests = self.node_affinity.required.node_selector_terms.iter().flat_map(|term| &term.match_expressions);
+        tests.map(|test| format!("{} {} {}", test.key, test.operator, test.values.join("/")).trim_end().to_owned())
+    }
+
     pub fn admits(&self, node: &Node) -> bool {
         let meta = &node.metadata;
         let terms = &self.node_affinity.required.node_selector_terms;

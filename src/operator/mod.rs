@@ -15,6 +15,7 @@ mod parts;
 mod policies;
 mod queue;
 mod records;
+mod roots;
 mod runbooks;
 mod settings;
 mod status;

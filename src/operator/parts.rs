@@ -7,6 +7,7 @@ use super::{
     metrics::Metrics,
     notify::Notifier,
     records::RecordClient,
+    roots::Roots,
     runbooks::Runbooks,
     settings::Settings,
     targets::{Neighbours, TargetCluster},
@@ -25,6 +26,7 @@ pub struct Operator {
     pub identity: Identity,
     pub runbooks: Rc<Runbooks>,
     pub records: Rc<RecordClient>,
+    pub roots: Roots,
     pub writer: Writer,
     pub pool: Rc<Pool>,
     /// The cluster that RemediationPolicies govern.
@@ -51,6 +53,7 @@ impl Operator {
             settings,
             runbooks,
             records,
+            roots: Roots::default(),
             writer,
             pool,
             wakeups,

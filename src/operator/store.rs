@@ -12,7 +12,7 @@ use super::{
     targets::TargetCluster,
 };
 use crate::{
-    api::{Action, Phase, RecordStatus, Remediation, Target},
+    api::{Action, Cause, Chain, Phase, RecordStatus, Remediation, Target},
     cluster::{ApiError, Write},
     engine::{
         Key, Limits, Origin, PolicySource, Record, Records, Rights, Store, SuspectClock, Suspects,
@@ -195,6 +195,10 @@ impl Records for RecordStore<'_> {
             return Ok(None);
         }
         Ok(Some(self.record_of(self.operator.records.create(self.key, target).await?)))
+    }
+
+    async fn root_of(&self, target: &Target, causes: &[Cause]) -> Option<Chain> {
+        self.operator.roots.find(self.cluster.server(), target, self.key.problem, causes).await
     }
 
     async fn save(&self, record: &Record, status: RecordStatus) -> Result<Record, ApiError> {

@@ -5,6 +5,7 @@ pub mod cluster_api;
 pub mod control_planes;
 pub mod declared;
 pub mod greenhouse;
+pub mod health;
 mod placements;
 mod pods;
 mod registry;

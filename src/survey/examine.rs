@@ -1,28 +1,36 @@
-//! Diagnoses each suspect of one cluster.
+//! Surveys one cluster: the runbooks' suspects first, then every other kind, then the roots.
 
-use super::scan;
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
-use jiff::{SignedDuration, Timestamp};
+use indicatif::ProgressBar;
+use jiff::SignedDuration;
+use serde::Deserialize;
 
-use super::{Finding, Report, Selection, Unsettled};
+use super::{
+    Finding, Report, Selection, Unsettled,
+    conclude::{Clock, conclude, note_verdicts},
+    gather::Gatherer,
+    logs,
+    question::Question,
+    scan,
+};
 use crate::{
-    api::Effect,
-    cluster::{Gap, Reader, Unread, Weight, dump::FILES},
+    api::{Effect, Problem},
+    cluster::{
+        Gap, Kind, ReadError, Reader, Unread, Weight,
+        dump::{Coverage, FILES},
+    },
     engine::{Certainty, Depth, GatherRequest, Key, Verdict},
-    runbooks::{Registry, Source},
+    runbooks::{
+        Registry, Source,
+        health::{Id, Judge, Want},
+    },
 };
 
 /// How long mere waiting goes unreported, unless the caller says.
 pub const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 const AT_ONCE: usize = 16;
-
-#[derive(Clone, Copy)]
-pub struct Clock {
-    pub now: Timestamp,
-    pub patience: SignedDuration,
-}
 
 struct Examined {
     standing: Standing,
@@ -38,44 +46,137 @@ enum Standing {
     Stuck(Box<Finding>),
 }
 
-pub async fn of_cluster(
-    reader: &Reader,
-    runbooks: &Registry,
-    selection: &Selection,
-    namespace: &str,
-    clock: Clock,
-) -> Report {
-    if selection.name().is_none() {
-        reader.survey(namespace);
+/// What is the same for every cluster that is read.
+pub struct Survey<'a> {
+    pub runbooks: &'a Registry,
+    pub selection: &'a Selection,
+    pub clock: Clock,
+    pub reads_logs: bool,
+    /// Counts the kinds of one cluster.
+    pub progress: ProgressBar,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(runbooks: &'a Registry, selection: &'a Selection, clock: Clock) -> Self {
+        Self { runbooks, selection, clock, reads_logs: false, progress: ProgressBar::hidden() }
     }
-    let (suspects, tally) = scan::targets(reader, runbooks, selection, namespace, clock.now).await;
-    let mut report = Report { tally, clusters: vec![reader.cluster().to_owned()], ..Report::default() };
-    let mut gaps: BTreeSet<_> = reader.take_gaps().into_iter().collect();
-    let mut examined =
-        stream::iter(suspects).map(|key| examine(reader.apart(), runbooks, key, selection, clock)).buffered(AT_ONCE);
-    while let Some(Examined { standing, gaps: more, notes }) = examined.next().await {
-        report.notes.extend(notes);
-        // Without some detail, a target can still be seen to be well.
-        gaps.extend(
-            more.into_iter()
-                .filter(|gap| gap.weight != Weight::Detail || !matches!(standing, Standing::Well | Standing::New)),
-        );
-        match standing {
-            Standing::Well => {}
-            Standing::New => report.has_new_targets = true,
-            Standing::Unsettled(unsettled) => report.unsettled.push(unsettled),
-            Standing::Stuck(finding) => report.findings.push(*finding),
+
+    pub async fn of_cluster(&self, reader: &Reader, namespace: &str) -> Report {
+        let Self { runbooks, clock, .. } = *self;
+        let mut gatherer = Gatherer::new(reader, clock.now).await;
+        let question = Question::new(reader, self.selection, namespace, &gatherer.served);
+        if question.selection.name().is_none() {
+            reader.survey(&question.namespace);
+        }
+        gatherer.judges_single_pods = question.is_about_pods();
+        let (suspects, tally) = scan::targets(reader, runbooks, &question, &mut gatherer).await;
+        let mut report = Report { tally, clusters: vec![reader.cluster().to_owned()], ..Report::default() };
+        Box::pin(gatherer.read(question.first_wants(&gatherer.snapshot), &self.progress)).await;
+        self.progress.finish_and_clear();
+        question.count(&gatherer.snapshot, runbooks, &mut report.tally);
+
+        for key in suspects.iter().filter(|key| key.problem == Problem::RolloutBlocked) {
+            let id = Id::new(&key.kind.preferred_api_version(), &key.kind.name, &key.namespace, &key.name);
+            gatherer.snapshot.note_read(Want::Diagnosis(id), true);
+        }
+        let gaps = self.examine_all(reader, suspects, &question.selection, &mut report).await;
+        add_collected(reader, self.selection, &mut report);
+        note_verdicts(&report, &mut gatherer.snapshot);
+        let conclusions = gatherer.answer(|snapshot| conclude(snapshot, &question, &report)).await;
+        conclusions.apply(&gatherer.snapshot, reader.cluster(), clock, &mut report);
+        report.findings.sort_by_cached_key(|it| (Judge::of(it.problem) == Judge::Runbook, Id::of(&it.target), it.id()));
+        if self.reads_logs {
+            logs::add(reader, &mut report).await;
+        }
+
+        let is_asked_for = |kind: &Kind| question.selection.only.as_ref().is_some_and(|only| only.means(kind));
+        let mut kinds = gatherer.snapshot.kinds.iter().cloned().chain(runbooks.target_kinds());
+        report.has_kind_asked_for = kinds.any(|kind| is_asked_for(&kind));
+        let mut needed: Vec<_> =
+            gatherer.snapshot.kinds.iter().filter(|it| is_asked_for(it)).map(|it| it.qualified()).collect();
+        needed.extend(question.is_about_pods().then(|| "Pods".to_owned()));
+        note_gaps(reader, gaps, &gatherer, &needed, &mut report);
+        let Gatherer { served: kinds, listed, .. } = gatherer;
+        reader.record_coverage(|| Coverage {
+            kinds,
+            listed,
+            skipped: report.skipped.clone(),
+            ..question.as_coverage()
+        });
+        report
+    }
+
+    async fn examine_all(
+        &self,
+        reader: &Reader,
+        suspects: Vec<Key>,
+        selection: &Selection,
+        report: &mut Report,
+    ) -> BTreeSet<Gap> {
+        let mut gaps: BTreeSet<_> = reader.take_gaps().into_iter().collect();
+        let examine = |key| examine(reader.apart(), self.runbooks, key, selection, self.clock);
+        let mut examined = stream::iter(suspects).map(examine).buffered(AT_ONCE);
+        while let Some(Examined { standing, gaps: more, notes }) = examined.next().await {
+            report.notes.extend(notes);
+            // Without some detail, a target can still be seen to be well.
+            let is_well = matches!(standing, Standing::Well | Standing::New);
+            gaps.extend(more.into_iter().filter(|gap| gap.weight != Weight::Detail || !is_well));
+            match standing {
+                Standing::Well => {}
+                Standing::New => report.has_new_targets = true,
+                Standing::Unsettled(unsettled) => report.unsettled.push(unsettled),
+                Standing::Stuck(finding) => report.findings.push(*finding),
+            }
+        }
+        gaps
+    }
+}
+
+/// A dump has what Runbooks found in place of their objects.
+fn add_collected(reader: &Reader, selection: &Selection, report: &mut Report) {
+    let Some(dump) = reader.collected() else { return };
+    let stored =
+        dump.findings.iter().map(|it| (it, None)).chain(dump.waiting.iter().map(|(it, since)| (it, Some(*since))));
+    for (finding, since) in stored.filter_map(|(it, since)| Some((Finding::deserialize(it).ok()?, since))) {
+        let target = &finding.target;
+        let is_asked_for = selection.includes(&Kind::declared(&target.api_version, &target.kind))
+            && selection.name().is_none_or(|name| name == target.name)
+            && selection.namespace.as_ref().is_none_or(|it| *it == target.namespace || target.namespace.is_empty())
+            && selection.selector.is_none();
+        if is_asked_for && finding.cluster == reader.cluster() {
+            *report.tally.checked.entry(target.kind.clone()).or_default() += 1;
+            match since {
+                Some(since) => report.unsettled.push(Unsettled::Waiting(Box::new(finding), since)),
+                None => report.findings.push(finding),
+            }
         }
     }
+}
+
+/// Of the kinds without a runbook, only those that were asked for by name are `needed`.
+fn note_gaps(reader: &Reader, gaps: BTreeSet<Gap>, gatherer: &Gatherer, needed: &[String], report: &mut Report) {
     let place = if reader.cluster() == FILES { String::new() } else { format!(" in {}", reader.cluster()) };
     for Gap { unread, weight } in gaps {
         let list = if weight == Weight::Optional { &mut report.skipped } else { &mut report.unread };
         list.push(Unread { what: unread.what + &place, ..unread });
     }
+    for (what, error) in &gatherer.failures {
+        // Without the kinds, most of the cluster is not seen.
+        let is_needed = needed.contains(what) || gatherer.served.is_empty();
+        let unread = Unread { what: format!("{what}{place}"), why: error.to_string() };
+        if report.unread.iter().chain(&report.skipped).any(|known| known.what == unread.what) {
+            continue;
+        } else if is_needed {
+            report.unread.push(unread);
+        } else {
+            report.skip(unread, matches!(error, ReadError::Forbidden(_)));
+        }
+    }
+    report.skipped.extend(reader.coverage().into_iter().flat_map(|coverage| coverage.skipped.clone()));
     report.unread.dedup();
     // A refusal names the namespace, so one kind can come many times.
+    report.skipped.sort();
     report.skipped.dedup_by(|a, b| a.what == b.what);
-    report
 }
 
 async fn examine(
@@ -104,17 +205,13 @@ async fn examine(
                 cause.drop_advice(&[Effect::Destroys]);
             }
             let finding = Box::new(Finding {
-                cluster: reader.cluster().to_owned(),
-                target,
-                problem: key.problem,
                 is_from_library: runbooks.source_of(&key.id()) == Some(Source::Library),
                 runbook: key.runbook,
-                causes: diagnosis.causes,
+
                 grid: diagnosis.grid,
                 waits_for: details.waits_for,
                 explains: details.explains,
-                member_causes: Vec::new(),
-                group: 0,
+                ..Finding::new(reader.cluster(), target, key.problem, diagnosis.causes)
             });
             match diagnosis.certainty {
                 Certainty::Waiting(since) | Certainty::UnlessProgressing(since)

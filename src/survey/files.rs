@@ -4,16 +4,12 @@ use std::{path::PathBuf, rc::Rc};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    Finding, Report, Unsettled,
-    examine::{Clock, of_cluster},
-    link::link,
-    selection::Selection,
-};
+use super::{Report, Unsettled, conclude::Clock, examine::Survey, link::link, selection::Selection};
 use crate::{
     cluster::{
-        Kind, Namespace, Reader, Resource, Unread, documents,
+        Namespace, Reader, Resource, Unread, documents,
         dump::{Dump, FILES, is_context},
+        logs::Logs,
     },
     runbooks::{Registry, Source},
 };
@@ -25,19 +21,25 @@ pub async fn of_files(
     selection: &Selection,
     at: Option<Timestamp>,
     patience: SignedDuration,
+    reads_logs: bool,
 ) -> Report {
     let mut dump = Dump::of_kinds(runbooks.kinds());
-    let mut unread = documents::read(paths, &mut |origin, document| dump.add(origin, document));
+    let mut logs = Logs::default();
+    let mut unread = documents::read_saved(paths, reads_logs.then_some(&mut logs), &mut |origin, document| {
+        dump.add(origin, document)
+    });
+    dump.logs = logs;
     unread.append(&mut dump.unread);
     let now = at.or(dump.time()).unwrap_or_else(Timestamp::now);
     let (dump, mut report) = (Rc::new(dump), Report { unread, ..Report::default() });
     for cluster in &dump.clusters {
         let namespace = selection.namespace.as_deref().unwrap_or_default();
-        let (reader, clock) = (Reader::of_dump(cluster, dump.clone()), Clock { now, patience });
-        report.merge(of_cluster(&reader, runbooks, selection, namespace, clock).await);
+        let survey = Survey { reads_logs, ..Survey::new(runbooks, selection, Clock { now, patience }) };
+        report.merge(survey.of_cluster(&Reader::of_dump(cluster, dump.clone()), namespace).await);
     }
     for finding in report.all_findings_mut().filter(|finding| is_context(&finding.cluster)) {
-        finding.causes.iter_mut().for_each(|cause| cause.pin_repairs_to(&finding.cluster));
+        let context = finding.cluster.clone();
+        finding.all_causes_mut().for_each(|cause| cause.pin_repairs_to(&context));
     }
     link(&mut report);
     for unsettled in report.unsettled.iter().filter(|_| at.is_none()) {
@@ -52,18 +54,6 @@ pub async fn of_files(
         }
     }
     let Selection { only, namespace, selector, .. } = selection;
-    let is_asked_for = |Finding { target, .. }: &Finding| {
-        selection.includes(&Kind::declared(&target.api_version, &target.kind))
-            && selection.name().is_none_or(|name| name == target.name)
-            && namespace.as_ref().is_none_or(|it| *it == target.namespace || target.namespace.is_empty())
-            && selector.is_none()
-    };
-    let collected = dump.findings.iter().filter_map(|finding| serde_json::from_value(finding.clone()).ok());
-    for finding in collected.filter(is_asked_for) {
-        *report.tally.checked.entry(finding.target.kind.clone()).or_default() += 1;
-        report.findings.push(finding);
-    }
-    link(&mut report);
     let is_whole_dump = only.is_none() && namespace.is_none() && selector.is_none() && !dump.clusters.contains(FILES);
     if let Some(tally) = dump.tally.clone().filter(|_| is_whole_dump) {
         report.tally = tally;
@@ -86,7 +76,7 @@ pub async fn of_files(
         }
     }
     if report.tally.seen() == 0 && report.unread.is_empty() && !is_collected && selection.only.is_none() {
-        let why = "they hold nothing that unsnag diagnoses; add the output of `kubectl get daemonsets,deployments,statefulsets -A -o yaml`";
+        let why = "they hold no object with a status; add the output of `kubectl get all -A -o yaml`";
         report.unread.push(Unread { what: "the files".to_owned(), why: why.to_owned() });
     }
     // A collected dump repeats the gaps that it was collected with.

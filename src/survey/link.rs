@@ -1,41 +1,12 @@
 //! Relates findings to each other: what repeats another, what shares a cause, and what comes first. Pure.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::report::{Finding, Report, Unsettled};
-use crate::api::{Blame, Cause, RunIn, Target};
-
-/// Roots come first. A CNI or a driver is a DaemonSet, and a webhook is some workload's pods.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
-    Node,
-    DaemonSet,
-    Other,
-    DaemonSetThatWaitsForAnother,
-    WaitsForTheCni,
-    WaitsForADriver,
-    WaitsForAWebhook,
-}
-
-impl Rank {
-    /// A stored cause has only its name to say what it blames, so findings and records both go by that.
-    pub fn of(target: &Target, causes: &[Cause]) -> Self {
-        let reason = causes.first().and_then(|cause| cause.reason.parse::<crate::objects::messages::Reason>().ok());
-        let waits = match reason.map(|reason| crate::api::CauseName::blames(&reason)) {
-            Some(Blame::Nodes) => return Self::Node,
-            Some(Blame::Network) => Some(Self::WaitsForTheCni),
-            Some(Blame::Driver) => Some(Self::WaitsForADriver),
-            Some(Blame::Webhook) => Some(Self::WaitsForAWebhook),
-            _ => None,
-        };
-        match (waits, target.kind == "DaemonSet") {
-            (None, true) => Self::DaemonSet,
-            (None, false) => Self::Other,
-            (Some(_), true) => Self::DaemonSetThatWaitsForAnother,
-            (Some(rank), false) => rank,
-        }
-    }
-}
+use crate::api::{Blame, Cause, ObjectRef, Problem, RunIn, Target};
 
 /// Every output shows the findings as this leaves them.
 pub fn link(report: &mut Report) {
@@ -77,8 +48,12 @@ fn drop_repeats(report: &mut Report) {
             report.findings.push(finding);
         }
     }
-    let explained: BTreeSet<_> =
-        report.findings.iter().filter(|it| it.runbook.is_empty()).flat_map(explained_by).collect();
+    let explained: BTreeSet<_> = report
+        .findings
+        .iter()
+        .filter(|it| it.runbook.is_empty() && it.problem != Problem::Unhealthy)
+        .flat_map(explained_by)
+        .collect();
     let is_news = |it: &Finding| !it.is_from_library || !explained.contains(&identity(&it.cluster, &it.target));
     report.findings.retain(is_news);
     let stuck: BTreeSet<_> = report.findings.iter().map(|it| (it.target.to_string(), it.target.uid.clone())).collect();
@@ -90,15 +65,14 @@ fn drop_repeats(report: &mut Report) {
 
 /// The objects on which the library has nothing to add to a built-in runbook's finding.
 fn explained_by(finding: &Finding) -> Vec<(String, String)> {
-    let nodes = finding.causes.iter().filter(|cause| cause.blames == Blame::Nodes).flat_map(|cause| &cause.places);
-    let nodes = nodes.map(|name| Target { kind: "Node".to_owned(), name: name.clone(), ..Target::default() });
-    let targets = finding.explains.iter().chain([&finding.target]).cloned().chain(nodes);
-    targets.map(|target| identity(&finding.cluster, &target)).collect()
+    finding.explains.iter().chain([&finding.target]).map(|target| identity(&finding.cluster, target)).collect()
 }
 
 /// What findings that are shown as one have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Shared {
+    /// By its cluster.
+    Root(String, ObjectRef),
     /// A cause outside them, by its reason and its message.
     Cause(String, String),
     /// A registry that refuses them, whatever their images.
@@ -113,7 +87,7 @@ fn shared(finding: &Finding) -> Option<Shared> {
     let is_alone = finding.causes.iter().all(|other| other.reason == first.reason || other.is_unknown());
     Some(match &first.blames {
         Blame::Registry(host) if is_alone => Shared::Registry(host.clone()),
-        blame if is_alone && *blame != Blame::Target => Shared::Cause(first.reason.clone(), first.message.clone()),
+        blame if is_alone && blame.is_shared() => Shared::Cause(first.reason.clone(), first.message.clone()),
         _ => Shared::Jam(
             format!("{} {}", finding.target, finding.id()),
             finding.causes.iter().map(without_counts).collect(),
@@ -127,15 +101,42 @@ fn without_counts(cause: &Cause) -> (String, String) {
     (cause.reason.clone(), words.map(|word| word.trim_end_matches('s')).collect())
 }
 
+/// The widest group comes first, and in each the root before what follows from it.
 fn group_and_order(findings: &mut [Finding]) {
-    findings.sort_by_key(|finding| !finding.runbook.is_empty());
-    let (mut groups, mut ranks) = (BTreeMap::new(), BTreeMap::<usize, Rank>::new());
+    let roots: BTreeSet<_> = findings
+        .iter()
+        .filter(|it| it.chain.root.is_some())
+        .map(|it| Shared::Root(it.cluster.clone(), it.root()))
+        .collect();
+    let (mut groups, mut sizes) = (BTreeMap::new(), BTreeMap::<usize, (usize, Precedence)>::new());
     for (position, finding) in findings.iter_mut().enumerate() {
-        finding.group = shared(finding).map_or(position, |key| *groups.entry(key).or_insert(position));
-        let rank = Rank::of(&finding.target, &finding.causes);
-        ranks.entry(finding.group).and_modify(|best| *best = rank.min(*best)).or_insert(rank);
+        let root = Some(Shared::Root(finding.cluster.clone(), finding.root())).filter(|root| roots.contains(root));
+        finding.group = root.or_else(|| shared(finding)).map_or(position, |key| *groups.entry(key).or_insert(position));
+        let (size, precedence) = sizes.entry(finding.group).or_insert((0, Precedence::of(finding)));
+        (*size, *precedence) = (*size + 1, Precedence::of(finding).min(*precedence));
     }
-    findings.sort_by_key(|finding| (ranks.get(&finding.group).copied(), finding.group));
+    findings.sort_by_key(|finding| {
+        let of_group = sizes.get(&finding.group).map(|(size, precedence)| (Reverse(*size), *precedence));
+        (of_group, finding.group, finding.chain.root.is_some(), finding.chain.via.len())
+    });
+}
+
+/// Among groups that are equally wide.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    Node,
+    OfBuiltInRunbook,
+    Other,
+}
+
+impl Precedence {
+    fn of(finding: &Finding) -> Self {
+        match finding.problem {
+            _ if finding.root().kind == "Node" => Self::Node,
+            Problem::Custom | Problem::Unhealthy => Self::Other,
+            _ => Self::OfBuiltInRunbook,
+        }
+    }
 }
 
 #[cfg(test)]
@@ -144,30 +145,34 @@ mod tests {
     use crate::{objects::messages::Reason::*, testing::finding};
 
     #[test]
-    fn a_root_comes_before_what_follows_from_it_and_only_a_shared_cause_is_shared() {
+    fn the_widest_root_comes_first_and_only_a_shared_cause_is_shared() {
         let refused = |name| {
             let mut refused = finding("Deployment", name, ImagePullUnauthorized, name);
             refused.causes[0].blames = Blame::Registry("r.example".to_owned());
             refused
         };
-        let findings = vec![
-            finding("Deployment", "a", WebhookUnavailable, "the webhook"),
-            finding("Deployment", "b", CsiDriverMissing, "the driver"),
-            finding("Deployment", "c", NetworkNotReady, "the network"),
+        let cni = finding("DaemonSet", "cni", CrashLoop, "the container agent");
+        let behind_cni = |name| {
+            let root = Some(crate::api::Root { object: cni.root(), cause: cni.causes[0].clone() });
+            Finding {
+                chain: crate::api::Chain { via: Vec::new(), root },
+                ..finding("Deployment", name, NetworkNotReady, "m")
+            }
+        };
+        let mut findings = vec![
+            behind_cni("c"),
             finding("Deployment", "d", CrashLoop, "the container main"),
             finding("Deployment", "e", CrashLoop, "the container main"),
-            finding("Deployment", "f", NetworkNotReady, "the network"),
+            behind_cni("f"),
             refused("g"),
             refused("h"),
-            finding("DaemonSet", "cni", CrashLoop, "the container agent"),
-            finding("StatefulSet", "db", NodeUnavailable, "the node"),
+            finding("Node", "n", NodeUnavailable, "the node"),
         ];
+        findings.push(cni);
         let mut report = Report { findings, ..Report::default() };
         link(&mut report);
         let names = |group: &[Finding]| group.iter().map(|it| it.target.name.as_str()).collect::<Vec<_>>().join("+");
-        assert_eq!(
-            report.findings.chunk_by(|a, b| a.group == b.group).map(names).collect::<Vec<_>>(),
-            ["db", "cni", "d", "e", "g+h", "c+f", "b", "a"]
-        );
+        let groups: Vec<_> = report.findings.chunk_by(|a, b| a.group == b.group).map(names).collect();
+        assert_eq!(groups, ["cni+c+f", "g+h", "n", "d", "e"]);
     }
 }

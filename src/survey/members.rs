@@ -1,8 +1,9 @@
 //! Looks at what a finding waits for in another cluster, as from a Fleet hub into a member.
 
 use super::{
-    examine::{Clock, of_cluster},
-    report::Report,
+    conclude::Clock,
+    examine::Survey,
+    report::{Finding, Report},
     selection::Selection,
 };
 use crate::{api::Target, cluster::Reader, runbooks::Registry};
@@ -22,9 +23,14 @@ pub async fn look_into_members(
             let Some(reader) = open(context) else { continue };
             let Target { kind, namespace, name, .. } = &remote.target;
             let selection = Selection { only: format!("{kind}/{name}").parse().ok(), ..Selection::default() };
-            let mut found = of_cluster(&reader, &Registry::built_in(), &selection, namespace, clock).await;
+            let mut found = Survey::new(&Registry::built_in(), &selection, clock).of_cluster(&reader, namespace).await;
             super::link::link(&mut found);
-            for mut cause in found.findings.into_iter().flat_map(|finding| finding.causes) {
+            let with_root = |it: Finding| {
+                it.causes
+                    .into_iter()
+                    .chain(it.chain.root.map(|root| root.cause.seen(format!("The root is the {}", root.object))))
+            };
+            for mut cause in found.findings.into_iter().flat_map(with_root) {
                 let evidence = format!("{} waits for {} in the context {context}", remote.cluster, remote.target);
                 cause.evidence.insert(0, evidence);
                 cause.pin_advice_to(context);

@@ -2,17 +2,28 @@
 //!
 //! `scan` picks the suspects, `examine` diagnoses them, and `link` relates the findings to each other.
 
+mod conclude;
 mod examine;
 mod files;
+mod gather;
 mod link;
+mod logs;
 mod members;
+mod question;
 mod report;
+mod root_finder;
+mod roots;
 mod scan;
 mod selection;
 
-pub use examine::{Clock, PATIENCE, of_cluster};
+pub use conclude::Clock;
+pub use examine::{PATIENCE, Survey};
 pub use files::of_files;
-pub use link::{Rank, link};
+pub use link::link;
 pub use members::look_into_members;
 pub use report::{Finding, Report, Unsettled};
+pub use root_finder::RootFinder;
 pub use selection::{Only, Selection, UnknownKind};
+
+#[cfg(test)]
+pub use roots::follow;

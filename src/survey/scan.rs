@@ -2,24 +2,27 @@
 
 use std::{collections::BTreeSet, rc::Rc};
 
-use jiff::Timestamp;
-
-use super::Selection;
+use super::{
+    Selection,
+    gather::{Gatherer, list_once},
+    question::Question,
+};
 use crate::{
     cluster::{
         Ignored, Kind, Meta, Namespace, Object, Query, ReadError, Reader, Resource, Scope, Weight, decode, dump::Tally,
     },
     engine::{Key, Onset, RunbookId, Watch},
     objects::Node,
-    runbooks::{Registry, Source},
+    runbooks::{Registry, Source, health::Want},
 };
 
 struct Scan<'a> {
     reader: &'a Reader,
     runbooks: &'a Registry,
     selection: &'a Selection,
-    now: Timestamp,
-    ignored_namespaces: BTreeSet<String>,
+    gatherer: &'a mut Gatherer,
+    /// If they have been listed already.
+    all_namespaces: Option<&'a [String]>,
     suspects: Vec<Key>,
     /// By kind, namespace and name. Another kind's object may point to one of them.
     left_out: BTreeSet<(Rc<Kind>, String, String)>,
@@ -30,17 +33,18 @@ struct Scan<'a> {
 pub async fn targets(
     reader: &Reader,
     runbooks: &Registry,
-    selection: &Selection,
-    namespace: &str,
-    now: Timestamp,
+    Question { selection, namespace }: &Question,
+    gatherer: &mut Gatherer,
 ) -> (Vec<Key>, Tally) {
-    let is_namespaced =
-        runbooks.target_kinds().iter().any(|kind| selection.includes(kind) && kind.scope != Scope::Cluster);
+    let mut kinds = runbooks.target_kinds().into_iter().chain(gatherer.snapshot.kinds.iter().cloned());
+    let is_namespaced = kinds.any(|kind| selection.includes(&kind) && kind.scope != Scope::Cluster);
     let namespaces = if is_namespaced { read_namespaces(reader, namespace).await } else { None };
-    let ignored_namespaces =
-        namespaces.iter().flatten().filter(|it| it.metadata.is_ignored()).map(|it| it.name().to_owned()).collect();
+    let views = namespaces.iter().flatten().filter_map(|json| reader.view::<Namespace>(json).ok());
+    gatherer.snapshot.ignored_namespaces =
+        views.filter(|it| it.metadata.is_ignored()).map(|it| it.name().to_owned()).collect();
+    let all_namespaces = namespaces.as_deref().filter(|_| namespace.is_empty());
     let (suspects, left_out, tally) = Default::default();
-    let mut scan = Scan { reader, runbooks, selection, now, ignored_namespaces, suspects, left_out, tally };
+    let mut scan = Scan { reader, runbooks, selection, gatherer, all_namespaces, suspects, left_out, tally };
     let mut scanned = BTreeSet::new();
     for (id, watch) in runbooks.watches().filter(|(_, watch)| selection.includes(&watch.target)) {
         // A collected dump has a Runbook's findings in place of its objects.
@@ -52,7 +56,7 @@ pub async fn targets(
                 .extend((runbooks.source_of(id) == Some(Source::User)).then(|| watch.source.owner.clone()));
         }
     }
-    if !namespace.is_empty() && namespaces.is_some_and(|found| found.is_empty()) && !reader.is_dump() {
+    if !namespace.is_empty() && namespaces.as_ref().is_some_and(Vec::is_empty) && !reader.is_dump() {
         let error = ReadError::Malformed("it does not exist".to_owned());
         reader.note_gap(&format!("the namespace {namespace}"), &error, Weight::Essential);
     }
@@ -63,29 +67,47 @@ pub async fn targets(
     (suspects, tally)
 }
 
-/// `None` if they cannot be read. Then nothing is ignored for its namespace's sake, which only reports more.
-async fn read_namespaces(reader: &Reader, name: &str) -> Option<Vec<Namespace>> {
-    match name {
-        "" => reader.list(Query::all()).await.ok(),
-        name => {
-            let reply = reader.get("", name).await;
-            if let Err(error @ ReadError::Forbidden(_)) = &reply {
-                reader.note_gap("whether the namespace exists", error, Weight::Optional);
-            }
-            reply.ok().map(Vec::from_iter)
-        }
+/// As JSON. `None` if they cannot be read. Then nothing is ignored for its namespace's sake, which only reports more.
+async fn read_namespaces(reader: &Reader, name: &str) -> Option<Vec<String>> {
+    if name.is_empty() {
+        let mut all = Vec::new();
+        return reader
+            .scan(Namespace::KIND, &Query::all(), &mut |json| all.push(json.to_owned()))
+            .await
+            .ok()
+            .map(|()| all);
     }
+    let reply = reader.get_json(Namespace::KIND, "", name).await;
+    if let Err(error @ ReadError::Forbidden(_)) = &reply {
+        reader.note_gap("whether the namespace exists", error, Weight::Optional);
+    }
+    reply.ok().map(Vec::from_iter)
 }
 
 impl Scan<'_> {
     async fn list(&mut self, id: &RunbookId, watch: &Watch, asked: &str) {
         let (reader, kind) = (self.reader, &watch.source.kind);
         let namespace = if kind.scope == Scope::Cluster { "" } else { asked };
-        let is_for_nodes = kind.is_same_as(Node::KIND) && self.selection.name().is_none() && !reader.is_dump();
-        let mut take = |json: &str| self.take(id, watch, json);
+        // The same list serves the conventions. A dump has excerpts for them.
+        let served = self
+            .gatherer
+            .snapshot
+            .kind(&kind.group, &kind.name)
+            .filter(|_| watch.source.field.is_none() && !reader.is_dump());
+        let served =
+            served.cloned().filter(|it| self.gatherer.snapshot.was_read(&Want::objects(it, namespace)).is_none());
+        let known = self.all_namespaces.filter(|_| kind.is_same_as(Namespace::KIND));
+        let mut take = |json: &str| {
+            self.take(id, watch, json);
+            served.iter().for_each(|kind| self.gatherer.take(kind, json));
+        };
         let scanned = match reader.serves(&watch.target, namespace).await {
-            Ok(true) if is_for_nodes => reader.scan_and_keep::<Node>(&mut take).await,
-            Ok(true) => reader.scan(kind, &watch.query(namespace), &mut take).await,
+            Ok(true) if known.is_some() => {
+                known.into_iter().flatten().for_each(|json| take(json));
+                Ok(())
+            }
+            Ok(true) if kind.is_same_as(Node::KIND) => list_once(reader, kind, &Query::all(), &mut take).await,
+            Ok(true) => list_once(reader, kind, &watch.query(namespace), &mut take).await,
             Ok(false) if id.name.is_empty() || reader.is_dump() => return,
             Ok(false) => {
                 self.tally.not_served.insert(kind.name.to_string());
@@ -93,6 +115,7 @@ impl Scan<'_> {
             }
             Err(error) => Err(error),
         };
+        served.iter().for_each(|kind| self.gatherer.note(Want::objects(kind, namespace), scanned.clone()));
         let is_optional = self.runbooks.source_of(id) == Some(Source::Library) || watch.is_optional;
         let is_beyond_the_question = self.selection.only.is_none() && (is_optional || namespace != asked);
         match scanned {
@@ -141,7 +164,8 @@ impl Scan<'_> {
             malformed(&format!("{} {}{by}", kind.name, meta.path()), why);
             Vec::new()
         });
-        for suspicion in suspicions.into_iter().filter(|it| !matches!(it.onset, Onset::At(onset) if onset > self.now)) {
+        let now = self.gatherer.snapshot.now;
+        for suspicion in suspicions.into_iter().filter(|it| !matches!(it.onset, Onset::At(onset) if onset > now)) {
             let (namespace, name) = (meta.namespace.clone(), meta.name.clone());
             if is_target {
                 reader.keep(kind, &namespace, &name, Some(json.to_owned()));
@@ -157,8 +181,8 @@ impl Scan<'_> {
         if self.selection.selector.as_ref().is_some_and(|selector| !selector.matches(&meta.labels)) {
             return false;
         }
-        let is_ignored =
-            self.selection.name().is_none() && (meta.is_ignored() || self.ignored_namespaces.contains(&meta.namespace));
+        let is_ignored = self.selection.name().is_none()
+            && (meta.is_ignored() || self.gatherer.snapshot.ignored_namespaces.contains(&meta.namespace));
         let name = self.name_of(kind);
         // Several Runbooks may look at one kind.
         let mut of_kind = self.runbooks.watches().map(|(_, it)| it).filter(|it| it.target.is_same_as(kind));

@@ -2,9 +2,13 @@
 
 use std::{convert::Infallible, str::FromStr};
 
-use crate::{api::Selector, cluster::Kind, runbooks::Registry};
+use crate::{
+    api::Selector,
+    cluster::{Kind, Served},
+    runbooks::Registry,
+};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selection {
     pub only: Option<Only>,
     /// As it was asked for.
@@ -24,7 +28,7 @@ impl Selection {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("unsnag diagnoses {known}; --runbooks teaches it other kinds")]
+#[error("unsnag has runbooks for {known}; --runbooks adds others")]
 pub struct UnknownKind {
     known: String,
 }
@@ -37,7 +41,18 @@ pub struct Only {
     pub name: Option<String>,
 }
 
-const SHORT_NAMES: [(&str, &str); 12] = [
+/// A cluster tells its own. Files and records do not.
+const SHORT_NAMES: [(&str, &str); 22] = [
+    ("po", "pod"),
+    ("svc", "service"),
+    ("ing", "ingress"),
+    ("pv", "persistentvolume"),
+    ("pvc", "persistentvolumeclaim"),
+    ("cj", "cronjob"),
+    ("rs", "replicaset"),
+    ("hpa", "horizontalpodautoscaler"),
+    ("pdb", "poddisruptionbudget"),
+    ("crd", "customresourcedefinition"),
     ("ds", "daemonset"),
     ("deploy", "deployment"),
     ("sts", "statefulset"),
@@ -71,6 +86,17 @@ impl Only {
         let plurals =
             [format!("{singular}s"), format!("{singular}es"), format!("{}ies", singular.trim_end_matches('y'))];
         (self.word == singular || plurals.contains(&self.word)) && kind.group.starts_with(&self.group)
+    }
+
+    /// Takes in a short name or an irregular plural that only the cluster knows.
+    pub fn learn_from(&mut self, served: &[Served]) {
+        let is_called_so = |it: &&Served| it.plural == self.word || it.short_names.contains(&self.word);
+        let mut kinds = served.iter().filter(is_called_so).map(Served::to_kind);
+        if !served.iter().any(|it| self.means(&it.to_kind()))
+            && let Some(kind) = kinds.find(|it| it.group.starts_with(&self.group))
+        {
+            (self.word, self.group) = (kind.name.to_lowercase(), kind.group.into_owned());
+        }
     }
 
     pub fn kinds(&self, runbooks: &Registry) -> Result<Vec<Kind>, UnknownKind> {

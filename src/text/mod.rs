@@ -2,7 +2,7 @@
 
 mod redact;
 
-pub use redact::{Message, redact};
+pub use redact::{Message, redact, redact_log};
 
 use std::borrow::Cow;
 

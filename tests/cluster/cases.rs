@@ -101,3 +101,36 @@ fn the_library_fires_on_its_jams_and_on_nothing_ordinary() {
         assert!(!report["unread"].to_string().contains("by the Runbook"), "{report}");
     }
 }
+
+fn named(object: &Value) -> String {
+    format!("{}/{}", text(&object["kind"]), text(&object["name"]))
+}
+
+/// Says how the report differs from a row of a table of roots.
+fn check_root(report: &Value, row: &[&str]) -> Result<(), String> {
+    let [_, symptom, roots, mentions, never, ..] = *row else { panic!("{row:?}") };
+    let Some(finding) = items(&report["findings"]).find(|it| symptom == "none" || named(&it["target"]) == symptom)
+    else {
+        return if symptom == "none" { Ok(()) } else { Err(format!("no finding on {symptom}")) };
+    };
+    let (root, words) = (named(finding.get("root").unwrap_or(&finding["target"])), finding.to_string().to_lowercase());
+    let holds = |word: &str| words.contains(&word.to_lowercase());
+    let is_right =
+        roots.split('|').any(|it| it == root) && mentions.split(',').all(holds) && (never.is_empty() || !holds(never));
+    if is_right { Ok(()) } else { Err(format!("expected {row:?}: {finding}")) }
+}
+
+#[test]
+fn each_symptom_leads_to_its_root_and_a_healthy_look_alike_to_no_finding() {
+    let mut wrong = Vec::new();
+    for folder in ["roots", "more-roots"].map(|name| repository(&format!("tests/fixtures/cases/{name}"))) {
+        let table = fs::read_to_string(folder.join("expected.tsv")).unwrap();
+        assert!(table.lines().count() > 20);
+        for row in table.lines().skip(1).map(|line| line.split('\t').collect::<Vec<_>>()) {
+            let input = folder.join(row[0]).display().to_string();
+            let ran = unsnag(&["diagnose", "-o", "json", "--logs", "--at", "2026-03-10T12:00:00Z", "-f", &input]);
+            wrong.extend(check_root(&ran.json(), &row).err().map(|why| format!("{}: {why}", row[0])));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}

@@ -38,6 +38,7 @@ type Step = (&'static str, fn(&mut Lab), i32);
 const STEPS: &[Step] = &[
     // README
     ("unsnag diagnose -A", Lab::stall_antrea, 1),
+    ("unsnag diagnose -f", |_| (), 1),
     // 1-diagnose
     ("kubectl apply -f examples/practice.yaml", Lab::forget_readme, 0),
     ("kubectl set image", |lab| await_practice(&lab.hub), 0),
@@ -116,7 +117,7 @@ impl Lab {
         let hub = Bed::bare(PROGRAM);
         let folder = hub.file("checkout");
         fs::create_dir(&folder).unwrap();
-        for name in ["charts", "examples"] {
+        for name in ["charts", "examples", "tests"] {
             symlink(repository(name), folder.join(name)).unwrap();
         }
         let tools = [PathBuf::from(PROGRAM), programs::path("kubectl")];

@@ -636,6 +636,10 @@ spec:
     - jsonPath: .spec.target.cluster
       name: Cluster
       type: string
+    - jsonPath: .status.root.name
+      name: Root
+      priority: 1
+      type: string
     - jsonPath: .status.ring
       name: Ring
       priority: 1
@@ -997,6 +1001,62 @@ spec:
               ring:
                 description: Under a MultiClusterPolicy, the ring that the target's cluster is in.
                 type: string
+              root:
+                description: The object that a person must act on, if that is not the target itself.
+                nullable: true
+                properties:
+                  apiVersion:
+                    description: Its API group and version, where they are known.
+                    type: string
+                  cause:
+                    description: What is wrong with it.
+                    properties:
+                      advice:
+                        default: []
+                        description: What to do, with commands ready to paste.
+                        items:
+                          type: string
+                        type: array
+                      evidence:
+                        default: []
+                        description: What was seen, and on which object.
+                        items:
+                          type: string
+                        type: array
+                      message:
+                        description: What is wrong, in one sentence.
+                        type: string
+                      reason:
+                        description: The cause's name, such as ImageNotFound. Later releases may add names.
+                        type: string
+                      stage:
+                        description: For a placement, the first stage that fails.
+                        nullable: true
+                        type: string
+                      where:
+                        default: []
+                        description: The nodes or member clusters concerned.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  kind:
+                    description: Its kind.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace, if it has one.
+                    type: string
+                required:
+                - cause
+                - kind
+                - name
+                type: object
               run:
                 description: The operator's notes on the repair in hand, from which it resumes after a restart.
                 nullable: true
@@ -1124,6 +1184,28 @@ spec:
                 items:
                   type: string
                 type: array
+              via:
+                description: The objects between the target and its root.
+                items:
+                  description: An object on the way from a symptom to its root. It may be one that does not exist.
+                  properties:
+                    apiVersion:
+                      description: Its API group and version, where they are known.
+                      type: string
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace, if it has one.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -1174,7 +1256,7 @@ spec:
                 items:
                   properties:
                     advice:
-                      description: What to do, in plain text.
+                      description: What to do, in plain text. `$(name)` and `$(namespace)` are filled in, quoted for a shell.
                       items:
                         maxLength: 1024
                         minLength: 1

@@ -11,10 +11,13 @@ workloads:
       - {apiGroups: [""], resources: [pods], verbs: [list, watch], requiredFor: [Diagnose]}
       - {apiGroups: [""], resources: [events, persistentvolumeclaims], verbs: [list, watch]}
       - {apiGroups: [""], resources: [namespaces], verbs: [watch]}
+      - {apiGroups: [""], resources: [services], verbs: [list]}
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch], requiredFor: [Repair]}
     cluster:
       - {apiGroups: [""], resources: [nodes], verbs: [list, watch], requiredFor: [Repair]}
-      - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, watch]}
+      - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch]}
+      - {apiGroups: [storage.k8s.io], resources: [storageclasses, volumeattachments], verbs: [list]}
+      - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
   Repair:
     namespaced:
       - {apiGroups: [apps], resources: [daemonsets], verbs: [patch], requiredFor: [RollingUpdate]}

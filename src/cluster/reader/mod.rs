@@ -1,5 +1,6 @@
 //! The one reader behind the engine, `diagnose` and `collect`. Its source is a cluster or a dump.
 
+mod excerpts;
 mod shared;
 
 use std::{
@@ -13,9 +14,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     ApiError, ApiServer, CachedReads, Gap, Ignored, Kind, Location, Meta, Object, Purpose, Query, Read, ReadError,
-    Resource, Scope, SecretKey, Unread, Weight, decode,
-    dump::{Dump, Recorder},
-    object::decode_view,
+    Recorder, Resource, Scope, SecretKey, Unread, Weight, decode, dump::Dump, object::decode_view,
 };
 use crate::api::UNDO_ANNOTATION;
 
@@ -279,7 +278,7 @@ impl Reader {
         }
     }
 
-    fn view<T: Resource>(&self, json: &str) -> Result<T, ReadError> {
+    pub fn view<T: Resource>(&self, json: &str) -> Result<T, ReadError> {
         let view: T = decode_view(json)?;
         self.note_marker(T::KIND, view.meta());
         if let Some(recorder) = &self.shared.recorder {

@@ -109,16 +109,16 @@ impl Reader {
         Ok(self.recorded(within.filter(|view| is_selected(view)).cloned().collect()))
     }
 
-    /// Scans all of a cluster-scoped kind, and spares a survey the list that it would make of it later.
-    pub async fn scan_and_keep<T: Slim>(&self, each: &mut dyn FnMut(&str)) -> Result<(), ReadError> {
+    /// Scans a kind, and spares a survey the list that it would make of it later.
+    pub async fn scan_and_keep<T: Slim>(&self, query: &Query, each: &mut dyn FnMut(&str)) -> Result<(), ReadError> {
         let mut list = SlimList::<T>::default();
         let mut both = |json: &str| {
             list.push(json);
             each(json);
         };
-        self.scan(T::KIND, &Query::all(), &mut both).await?;
+        self.scan(T::KIND, query, &mut both).await?;
         // One that cannot be read is met again by whoever needs it.
-        let _ = self.shared(&Query::all().to_string(), async { list.sorted() }).await;
+        let _ = self.shared(&query.to_string(), async { list.sorted() }).await;
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use crate::{
     engine::{
         Comparison, Diagnosis, Error, Hold, Inputs, Poll, Proposal, Repair, State, Verdict,
         gate::EffectivePolicy,
-        state::{Reason, close, set_causes, set_phase, set_waiting},
+        state::{Reason, close, set_causes, set_phase, set_waiting, with_last_known},
         subject,
     },
 };
@@ -96,7 +96,7 @@ fn plan_and_start(
         Ok(choice) if failures.iter().all(|attempt| attempt.outcome == Some(Outcome::Undone)) => choice,
         Err(why) if failures.is_empty() && (!has_failed || is_retried(situation, status)) => {
             status.plan = None;
-            set_causes(status, Vec::new(), diagnosis.causes);
+            set_causes(status, Vec::new(), with_last_known(status, diagnosis.causes));
             let is_done = |action: &Action| {
                 case.pods().is_some_and(|pods| pods.is_done_in_part(&situation.context(policy, *action, &subject)))
             };

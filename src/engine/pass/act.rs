@@ -103,6 +103,9 @@ impl Pass<'_> {
                 Instruction::Requeue(requeue) => {
                     self.memory.undoing = None;
                     self.save(&mut record, status).await?;
+                    if let Observation::Found(evidence, _) = &findings.observation {
+                        self.keep_root_current(&mut record, evidence.case.as_ref()).await?;
+                    }
                     return match findings.observation {
                         Observation::Unread(error) => Err(error),
                         Observation::Found(_, reader) if record.has_run() && self.renew_markers(&reader).await? => {

@@ -44,6 +44,8 @@ pub struct Memory {
     pub(super) must_confirm: Option<Freshness>,
     /// While a change of ours acts by itself, when the facts were last confirmed.
     pub(super) acting_confirmed_at: Option<Timestamp>,
+    /// A digest of the causes whose root was last looked for, and when.
+    pub(super) root_sought: Option<(String, Timestamp)>,
 }
 
 impl Memory {

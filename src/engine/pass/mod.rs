@@ -3,6 +3,7 @@
 mod act;
 mod context;
 mod preview;
+mod root;
 mod round;
 mod undo;
 

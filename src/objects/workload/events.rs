@@ -30,7 +30,9 @@ impl Workload {
             pod.statuses().any(|status| status.has_restarted_lately(now))
                 && self.warnings_on(pod).any(|event| event.reason == "Unhealthy")
         };
-        if self.pods().any(|pod| may_be_pulling(pod) || may_have_been_killed(pod)) {
+        // An autoscaler says in them whether it is adding a node. A DaemonSet's pod waits for none.
+        let lacks_a_node = |pod: &Pod| pod.node().is_empty() && pod.status.conditions.get("PodScheduled").is_some();
+        if self.pods().any(|pod| may_be_pulling(pod) || may_have_been_killed(pod) || lacks_a_node(pod)) {
             self.read_notices(reader).await?;
         }
         Ok(())

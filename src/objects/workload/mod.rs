@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Claim, DEPLOYMENT_REVISION, DaemonSet, Deployment, Events, PersistentVolume, ReplicaSet, Revision, Shape,
+    Claim, DEPLOYMENT_REVISION, DaemonSet, Deployment, Events, PersistentVolume, PodOwner, ReplicaSet, Revision, Shape,
     StatefulSet,
     messages::{Reason, of_scheduler},
     node::Node,
@@ -143,10 +143,21 @@ impl Workload {
             .await
     }
 
+    pub async fn of_pods(reader: &Reader, owner: PodOwner, pods: Pods, now: Timestamp) -> Result<Self, ReadError> {
+        let (pods, nodes) = pods_and_nodes(reader, async { Ok(pods) }, Weight::Optional).await?;
+        Self::new(reader, Shape::Other(Box::new(owner)), pods, nodes, now).with_clues(reader).await
+    }
+
     fn new(reader: &Reader, shape: Shape, pods: Option<Pods>, nodes: Option<Rc<Nodes>>, read_at: Timestamp) -> Self {
         let has_all_pods = pods.as_ref().is_some_and(|pods| reader.is_complete() || pods.len() >= shape.counted_pods());
+        Self { pods, has_all_pods, nodes, ..Self::alone(shape, read_at) }
+    }
+
+    /// With nothing read around it.
+    pub fn alone(shape: Shape, read_at: Timestamp) -> Self {
         let (revision, evicted, warnings, notices, claims, volumes, neighbours, templates, history) =
             Default::default();
+        let (pods, has_all_pods, nodes) = Default::default();
         Self {
             shape,
             revision,

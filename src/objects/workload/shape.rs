@@ -1,4 +1,4 @@
-//! What the three kinds of workload have in common, and where their controllers differ.
+//! What the kinds of workload have in common, and where their controllers differ.
 
 use crate::{
     api::{Command, Selector, Target},
@@ -9,13 +9,14 @@ use crate::{
     },
 };
 
-/// For the fields that all three kinds have under the same name.
+/// For the fields that all kinds have under the same name.
 macro_rules! of_any {
     ($shape:expr, |$it:ident| $value:expr) => {
         match $shape {
             Shape::DaemonSet($it) => $value,
             Shape::Deployment($it, _) => $value,
             Shape::StatefulSet($it) => $value,
+            Shape::Other($it) => $value,
         }
     };
 }
@@ -29,11 +30,12 @@ impl Workload {
         of_any!(&self.shape, |it| &it.metadata)
     }
 
-    pub fn kind(&self) -> &'static Kind {
+    pub fn kind(&self) -> &Kind {
         match &self.shape {
             Shape::DaemonSet(_) => DaemonSet::KIND,
             Shape::Deployment(..) => Deployment::KIND,
             Shape::StatefulSet(_) => StatefulSet::KIND,
+            Shape::Other(owner) => &owner.kind,
         }
     }
 
@@ -75,14 +77,14 @@ impl Workload {
     pub fn tolerations(&self) -> Vec<Toleration> {
         match &self.shape {
             Shape::DaemonSet(set) => set.spec.template.spec.daemon_tolerations(),
-            Shape::Deployment(..) | Shape::StatefulSet(_) => self.template().spec.tolerations.clone(),
+            Shape::Deployment(..) | Shape::StatefulSet(_) | Shape::Other(_) => self.template().spec.tolerations.clone(),
         }
     }
 
     pub fn is_on_delete(&self) -> bool {
         match &self.shape {
             Shape::DaemonSet(set) => set.spec.update_strategy.is_on_delete(),
-            Shape::Deployment(..) => false,
+            Shape::Deployment(..) | Shape::Other(_) => false,
             Shape::StatefulSet(set) => set.spec.update_strategy.is_on_delete(),
         }
     }
@@ -93,12 +95,14 @@ impl Workload {
             Shape::DaemonSet(set) => set.status.is_settled(&set.spec.update_strategy),
             Shape::Deployment(deployment, _) => deployment.status.is_settled(deployment.spec.replicas),
             Shape::StatefulSet(set) => set.status.is_settled(set.spec.replicas, &set.spec.update_strategy),
+            Shape::Other(_) => false,
         }
     }
 
     /// Whether a pod runs the revision that is wanted.
     pub fn is_current(&self, pod: &Pod) -> bool {
         match (&self.shape, &self.revision) {
+            (Shape::Other(_), _) => true,
             (Shape::Deployment(_, set), _) => {
                 set.as_ref().is_none_or(|set| pod.metadata.is_controlled_by(&set.metadata))
             }
@@ -130,6 +134,7 @@ impl Workload {
                 deployment.status.updated_replicas < deployment.spec.replicas.unwrap_or(1)
             }
             Shape::StatefulSet(set) => set.status.replicas < set.spec.replicas.unwrap_or(1),
+            Shape::Other(_) => false,
         }
     }
 
@@ -155,6 +160,7 @@ impl Workload {
             Shape::StatefulSet(StatefulSet { spec, status: it, .. }) => {
                 replicas(spec.replicas, it.replicas, it.updated_replicas, it.ready_replicas)
             }
+            Shape::Other(_) => format!("{} pods exist", self.pods().count()),
         }
     }
 }

@@ -57,7 +57,7 @@ fn area(problem: Problem) -> Option<&'static str> {
         Problem::AddonReconcileFailed => "bootstrap",
         Problem::PlacementStuck => "placements",
         Problem::ControlPlaneInitTimedOut => "controlPlanes",
-        Problem::Custom => return None,
+        Problem::Custom | Problem::Unhealthy => return None,
     })
 }
 

@@ -7,7 +7,7 @@ use super::{
     objects::KUBEADM_DEFAULT,
 };
 use crate::{
-    api::{Advice, Cause, CauseName, Command, Span},
+    api::{Advice, Blame, Cause, CauseName, Command, ObjectRef, Span},
     cluster::{Condition, Resource, Truth, fix_command},
     engine::{Certainty, Verdict, after},
     runbooks::cluster_api::{Link, Machine},
@@ -79,7 +79,8 @@ impl Facts {
             .advise_running(
                 format!("See that its provider runs, and read the {kind} and its Events"),
                 cluster.kubectl("describe"),
-            );
+            )
+            .blaming(Blame::Dependency(ObjectRef::new(kind, &cluster.metadata.namespace, name)));
             return Verdict::stuck([cause], created);
         }
         let of_control_plane = self.control_plane.iter().flat_map(|it| &it.status.conditions.0);

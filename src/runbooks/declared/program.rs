@@ -12,7 +12,7 @@ use crate::{
     api::{Advice, Cause, DeclaredCause, DeclaredRepair, RunbookSpec},
     cluster::Kind,
     engine::Certainty,
-    text::{digest, one_line, redact},
+    text::{digest, one_line, quote, redact},
 };
 
 const LINES_PER_EXPRESSION: usize = 6;
@@ -122,7 +122,7 @@ impl Program {
         let read = |evaluator: &Evaluator| {
             let mut reading = Reading::default();
             for (declared, compiled) in self.spec.causes.iter().zip(&self.causes) {
-                match read_cause(evaluator, declared, compiled) {
+                match read_cause(evaluator, declared, compiled, object) {
                     Ok(cause) => reading.causes.extend(cause),
                     Err(why) => reading.failures.push(why),
                 }
@@ -164,6 +164,7 @@ fn read_cause(
     evaluator: &Evaluator,
     declared: &DeclaredCause,
     compiled: &CompiledCause,
+    object: &Value,
 ) -> Result<Option<(Cause, Certainty)>, String> {
     if !evaluator.truth(&compiled.when)? {
         return Ok(None);
@@ -182,7 +183,14 @@ fn read_cause(
         .filter(|line| !line.is_empty())
         .fold(Cause::new(declared.reason.as_str(), &declared.message), Cause::seen);
     Ok(Some((
-        declared.advice.iter().map(|line| Advice::from(one_line(line))).fold(cause, Cause::with_advice),
+        declared.advice.iter().map(|line| Advice::from(with_names(line, object))).fold(cause, Cause::with_advice),
         since.map_or(Certainty::Definite, Certainty::Waiting),
     )))
+}
+
+fn with_names(advice: &str, object: &Value) -> String {
+    let fill = |advice: String, field: &str| {
+        advice.replace(&format!("$({field})"), &quote(object["metadata"][field].as_str().unwrap_or_default()))
+    };
+    ["namespace", "name"].into_iter().fold(one_line(advice), fill)
 }

@@ -9,7 +9,7 @@ use super::{
     stages::{Reason, Stage},
 };
 use crate::{
-    api::{Cause, Command},
+    api::{Blame, Cause, Command, ObjectRef},
     cluster::{Condition, Resource, Truth},
     engine::{Certainty, Diagnosis, Verdict},
     text::some_of,
@@ -275,5 +275,13 @@ fn override_failed(member: &MemberStatus, seen: impl Fn(Cause) -> Cause) -> Caus
     let overrides = some_of(member.applicable_cluster_resource_overrides.iter().cloned().chain(namespaced));
     let cause = seen(Stage::Overridden.cause(Reason::OverrideFailed, "an override cannot be applied"))
         .advise("Correct the override's patch, or add the label that it reads. Fleet does not notice a label by itself: ResyncBinding wakes it.");
+    // A snapshot has the name of its override, and a number.
+    let of_snapshot =
+        |kind, namespace, name: &str| ObjectRef::new(kind, namespace, name.rsplit_once('-').map_or(name, |it| it.0));
+    let cause = match (&member.applicable_cluster_resource_overrides[..], &member.applicable_resource_overrides[..]) {
+        ([only], []) => cause.blaming(Blame::Setting(of_snapshot("ClusterResourceOverride", "", only))),
+        ([], [only]) => cause.blaming(Blame::Setting(of_snapshot("ResourceOverride", &only.namespace, &only.name))),
+        _ => cause,
+    };
     if overrides.is_empty() { cause } else { cause.seen(format!("The override snapshots that apply are {overrides}")) }
 }

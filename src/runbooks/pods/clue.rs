@@ -1,7 +1,7 @@
 //! One sign of why a pod does not work.
 
 use crate::{
-    api::{Cause, Command},
+    api::{Blame, Cause, Command},
     cluster::Resource,
     objects::{ContainerStatus, Pod, Workload, messages::Reason},
 };
@@ -65,6 +65,11 @@ impl<'a> Clue<'a> {
 
     pub(super) fn also_seen(mut self, evidence: impl AsRef<str>) -> Self {
         self.causes = self.causes.into_iter().map(|cause| cause.seen(&evidence)).collect();
+        self
+    }
+
+    pub(super) fn blaming(mut self, blame: Blame) -> Self {
+        self.causes.iter_mut().for_each(|cause| cause.blames = blame.clone());
         self
     }
 

@@ -2,8 +2,9 @@
 
 use jiff::SignedDuration;
 
-use super::{Clue, clue::PodContext, pulls, sandbox::by_message};
+use super::{Clue, clue::PodContext, probes, pulls, sandbox::by_message};
 use crate::{
+    api::{Blame, Crash},
     engine::after,
     objects::{ContainerStatus, Event, Stability, Terminated, messages, messages::Reason::*},
 };
@@ -19,7 +20,7 @@ pub fn failing(it: PodContext) -> Option<Clue> {
     let clues = it
         .pod
         .statuses()
-        .filter(|status| !status.ready || is_looping(status))
+        .filter(|status| !status.ready || is_looping(status) || probes::is_hopeless(it, status))
         .filter_map(|status| of_status(it, status));
     clues.min_by_key(|clue| clue.reason == Unknown)
 }
@@ -69,12 +70,14 @@ pub fn exited<'a>(it: PodContext<'a>, status: &'a ContainerStatus, exit: Option<
         by_message(it, reason, name, seen)
     } else if let Some(failure) = fatal_probe(it, status, exit) {
         let probe = if failure.message.starts_with("Startup") { "startup" } else { "liveness" };
-        it.clue(LivenessProbeFailed, format!("the container {name} is killed by its {probe} probe"), failure)
+        let defect = probes::defect(it, status, failure);
+        let clause = defect.as_ref().map(probes::Defect::clause).unwrap_or_default();
+        let usual = "Correct the probe's port and path, or give a slow start more time with a startup probe,";
+        let is_the_probes_fault = matches!(defect, Some(probes::Defect::Protocol));
+        it.clue(LivenessProbeFailed, format!("the container {name} is killed by its {probe} probe{clause}"), failure)
             .advise_running("Read its last log", it.logs(name).words("--previous"))
-            .advise(
-                it.workload
-                    .fix("Correct the probe's port and path, or give a slow start more time with a startup probe,"),
-            )
+            .advise(it.workload.fix(defect.as_ref().map_or(usual, probes::Defect::cure)))
+            .blaming(if is_the_probes_fault { Blame::Target } else { crash(it, status) })
     } else if exit.is_some_and(|exit| matches!(exit.reason.as_str(), "StartError" | "ContainerCannotRun")) {
         it.clue(CrashLoop, format!("the runtime cannot start the command of the container {name}"), seen)
             .advise(it.workload.fix("Correct the command, or use an image that has it,"))
@@ -82,8 +85,32 @@ pub fn exited<'a>(it: PodContext<'a>, status: &'a ContainerStatus, exit: Option<
         it.clue(CrashLoop, format!("the container {name} keeps exiting"), seen)
             .advise_running("Read its last log", it.logs(name).words("--previous"))
             .advise(it.workload.fix("Fix the new version, or go back to the last one,"))
+            .blaming(crash(it, status))
     };
     clue.of_container(status)
+}
+
+fn crash(it: PodContext, status: &ContainerStatus) -> Blame {
+    Blame::Program(Some(Crash {
+        namespace: it.pod.metadata.namespace.clone(),
+        pod: it.pod.metadata.name.clone(),
+        container: status.name.clone(),
+        has_restarted: status.state.terminated.is_none(),
+    }))
+}
+
+/// The container that was the first to fail in a pod that has ended.
+pub fn failed_for_good(it: PodContext) -> Option<Clue> {
+    let exits = it.pod.statuses().filter_map(|status| Some((status, status.state.terminated.as_ref()?)));
+    let (status, exit) = exits.filter(|(_, exit)| exit.exit_code != 0).min_by_key(|(_, exit)| exit.finished_at)?;
+    if !it.pod.status.reason.is_empty() {
+        return None;
+    } else if exit.reason != "Error" || !exit.message.is_empty() {
+        return Some(exited(it, status, Some(exit)));
+    }
+    let seen = format!("exited with code {} ({})", exit.exit_code, exit.reason);
+    let clue = it.clue(ContainerFailed, format!("the container {} has failed", status.name), seen);
+    Some(clue.advise_running("Read its log", it.logs(&status.name)).blaming(crash(it, status)).of_container(status))
 }
 
 /// A program that crashes by itself fails its probe too, so the kubelet must be seen to have ended it.

@@ -1,7 +1,7 @@
 //! The causes that the diagnosis and the checks before a repair both give, in words and with their fix.
 
 use crate::{
-    api::{Cause, Command},
+    api::{Blame, Cause, Command},
     cluster::Resource,
     objects::{
         Node, Pod, PodSpec, Shape, Taint, TaintMeaning, Toleration, Workload, manager, messages, messages::Reason::*,
@@ -28,7 +28,8 @@ impl Workload {
                     NodeUnavailable,
                     format!("nodes have not finished starting, and still have the taint {taint}"),
                 )
-                .advise("Fix the agent or the controller that is to remove this taint."),
+                .advise("Fix the agent or the controller that is to remove this taint.")
+                .blaming(Blame::StartupTaint(taint.key.clone())),
                 TaintMeaning::Retiring => Cause::new(NodeUnavailable, "nodes that the pods need are being removed")
                     .advise("Wait for them to go, and see that the autoscaler brings others."),
             };
@@ -40,7 +41,9 @@ impl Workload {
     fn explain_chosen_taint(&self, node: &str, taint: &Taint) -> Cause {
         let consequence = match self.shape {
             Shape::DaemonSet(_) => "so a pod that leaves such a node is never replaced",
-            Shape::Deployment(..) | Shape::StatefulSet(_) => "which keeps it off the nodes that it selects",
+            Shape::Deployment(..) | Shape::StatefulSet(_) | Shape::Other(_) => {
+                "which keeps it off the nodes that it selects"
+            }
         };
         let removal = format!("{}:{}-", taint.key, taint.effect);
         Cause::new(UntoleratedTaint, format!("the pod does not tolerate the taint {taint}, {consequence}"))
@@ -88,8 +91,22 @@ impl Workload {
 
     /// The caller adds the evidence.
     pub fn explain_refusal(&self, message: &str) -> Cause {
+        let cause = self.name_refusal(message);
+        let is_by_a_rule = cause.is(AdmissionDenied);
+        match messages::blame_in(message, &self.meta().namespace) {
+            Some(blame) if !is_by_a_rule => cause.blaming(blame),
+            _ => cause,
+        }
+    }
+
+    fn name_refusal(&self, message: &str) -> Cause {
         let webhook = between(message, "webhook \"", "\"");
         match messages::of_refusal(message) {
+            Some(WebhookUnavailable) if message.contains("x509: ") => Cause::new(
+                WebhookUnavailable,
+                format!("the API server does not trust the certificate of the admission webhook {}", webhook.unwrap_or("")),
+            )
+            .advise("Renew its certificate, or put the CA that signed it into the webhook's caBundle."),
             Some(QuotaExceeded) => self.over_quota(),
             Some(MissingReference) => self.missing(&match messages::missing_object(message) {
                 Some((kind, name)) => format!("the {kind} {name}"),
@@ -100,7 +117,7 @@ impl Workload {
                 WebhookUnavailable,
                 format!("the admission webhook {} does not answer, so no pod can be created", webhook.unwrap_or("")),
             )
-            .advise_running("Bring the webhook's own pods back first", Command::unsnag("diagnose").words("-A")),
+            .advise("Bring its Service and its pods back. If its add-on was removed, delete the webhook's configuration too."),
             Some(AdmissionDenied) => {
                 let level =
                     between(message, "PodSecurity \"", "\"").map(|level| format!("the Pod Security level {level}"));
@@ -131,5 +148,5 @@ pub fn under_pressure(node: &str, pressure: &str) -> Cause {
 
 pub fn network_not_ready() -> Cause {
     Cause::new(NetworkNotReady, "the node's network plugin cannot give the pod a network")
-        .advise_running("Fix the CNI's own pods on these nodes first", Command::unsnag("diagnose").words("-A"))
+        .advise("Fix the CNI's own pods on these nodes first.")
 }

@@ -2,11 +2,14 @@
 //!
 //! A cause's message names no pod, so that like causes fold into one.
 
+mod autoscalers;
 mod clue;
 mod containers;
 pub mod explain;
 mod lifecycle;
 mod nodes;
+mod placement;
+mod probes;
 mod pulls;
 mod readiness;
 mod registry;
@@ -18,6 +21,7 @@ use std::collections::BTreeSet;
 
 pub use clue::{Clue, Origin};
 pub use lifecycle::{eviction, is_overdue};
+pub use readiness::is_working_in_steps;
 
 use crate::objects::{ContainerStatus, Pod, Workload};
 use clue::PodContext;
@@ -25,7 +29,7 @@ use clue::PodContext;
 type Check = for<'a> fn(PodContext<'a>) -> Option<Clue<'a>>;
 
 /// In the order of a pod's life.
-const CHECKS: [Check; 18] = [
+const CHECKS: [Check; 20] = [
     nodes::silent,
     lifecycle::stuck_terminating,
     lifecycle::evicted,
@@ -34,6 +38,7 @@ const CHECKS: [Check; 18] = [
     volumes::in_other_zone,
     scheduler::blocked_by_old_pods,
     scheduler::unschedulable,
+    scheduler::unseen,
     containers::failing,
     sandbox::without_network,
     volumes::in_use,
@@ -41,6 +46,7 @@ const CHECKS: [Check; 18] = [
     sandbox::not_created,
     nodes::unready,
     pulls::slow,
+    readiness::sidecar,
     readiness::init_container,
     readiness::probe,
     readiness::gate,
@@ -61,6 +67,16 @@ impl Workload {
             !pod.node().is_empty() || heard.insert((pod.revision(), verdict, pod.claim_names().next()))
         };
         pods.filter(is_distinct).map(|pod| self.clue(pod)).collect()
+    }
+
+    /// Whether a pod that is Ready now is sure to be killed again, by a liveness probe that cannot pass.
+    pub fn has_hopeless_probe(&self, pod: &Pod) -> bool {
+        pod.statuses().any(|status| probes::is_hopeless(PodContext { workload: self, pod }, status))
+    }
+
+    /// For a pod that has failed, and is not restarted.
+    pub fn exit_clue<'a>(&'a self, pod: &'a Pod) -> Clue<'a> {
+        containers::failed_for_good(PodContext { workload: self, pod }).unwrap_or_else(|| self.clue(pod))
     }
 
     pub fn container_clue<'a>(&'a self, pod: &'a Pod, status: &'a ContainerStatus) -> Option<Clue<'a>> {

@@ -2,7 +2,7 @@
 
 use super::clue::PodContext;
 use crate::{
-    api::{Blame, Cause},
+    api::{Blame, Cause, ObjectRef},
     objects::{
         Node,
         messages::Reason::{self, *},
@@ -29,10 +29,21 @@ pub fn explain(it: PodContext, reason: Reason, container: &str, seen: &str) -> C
     match reason {
         ImagePullUnauthorized => {
             let secrets = some_of(pod.spec.image_pull_secrets.iter().map(|secret| &secret.name));
-            let is_absent = workload.warnings_on(pod).any(|event| event.reason == "FailedToRetrieveImagePullSecret");
+            if let Some(event) = workload.warnings_on(pod).find(|it| it.reason == "FailedToRetrieveImagePullSecret") {
+                let absent = between(&event.message, "(", ")").unwrap_or(&secrets);
+                let first = absent.split(',').next().unwrap_or_default();
+                return cause(format!(
+                    "{host} refuses the image {image}, and the pod's pull secret {absent} does not exist"
+                ))
+                .seen(format!("Pod {}: {event}", pod.metadata.name))
+                .advise(
+                    workload.fix(format!("Create it in the namespace {}, or correct its name", pod.metadata.namespace)),
+                )
+                .blaming(Blame::Missing(ObjectRef::new("Secret", &pod.metadata.namespace, first)));
+            }
+
             let sent = match secrets.as_str() {
                 "" => "no pull secret was sent".to_owned(),
-                _ if is_absent => format!("the kubelet could not read all of its pull secrets ({secrets})"),
                 _ => format!("the pod has the pull secrets {secrets}"),
             };
             Cause { blames: Blame::Registry(host.to_owned()), ..cause(format!("{host} refuses the image {image}, and {sent}")) }

@@ -7,6 +7,7 @@ use super::{
     registry,
 };
 use crate::{
+    api::{Blame, ObjectRef},
     objects::{
         ContainerStatus, Event, messages,
         messages::{Reason, Reason::*},
@@ -73,7 +74,12 @@ pub fn by_message<'a>(it: PodContext<'a>, reason: Reason, container: &str, seen:
                 (None, Some(key)) => format!("the key {key}"),
                 (None, None) => "a key of a ConfigMap or Secret".to_owned(),
             };
-            it.clue_from(reason, vec![workload.missing(&what)], &seen)
+            let namespace = &pod.metadata.namespace;
+            // A key that is missing is named with its Secret's namespace and name.
+            let lacks_key = seen.split_once(" in Secret ").and_then(|(_, path)| path.trim().rsplit('/').next());
+            let lacks_key = lacks_key.map(|name| Blame::Dependency(ObjectRef::new("Secret", namespace, name)));
+            let blame = messages::blame_in(&seen, namespace).or(lacks_key).unwrap_or_default();
+            it.clue_from(reason, vec![workload.missing(&what).blaming(blame)], &seen)
         }
         NetworkNotReady => no_network(it, seen),
         NodeUnderPressure => it.clue_from(reason, vec![under_pressure(pod.node(), "disk pressure")], &seen),

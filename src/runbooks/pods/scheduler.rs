@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Clue,
+    Clue, autoscalers,
     clue::PodContext,
     explain::{node_unavailable, under_pressure},
+    placement,
 };
 use crate::{
-    api::{Cause, Command},
+    api::{Blame, Cause, Command},
     cluster::{Resource, Truth},
     objects::{
-        Pod, PodTerm, Shape, TaintMeaning, messages,
+        Node, Pod, PodTerm, Shape, Taint, TaintMeaning, messages,
         messages::{Reason, Reason::*, is_routine},
         port_holders, untolerated,
     },
@@ -24,7 +25,8 @@ pub fn verdict(it: PodContext) -> Option<String> {
     if !it.pod.spec.node_name.is_empty() && scheduled.is_none_or(|it| it.status != Truth::False) {
         return None;
     }
-    let event = it.workload.warnings_on(it.pod).find(|event| event.reason == "FailedScheduling");
+    let event =
+        it.workload.warnings_on(it.pod).find(|it| it.reason == "FailedScheduling" && !autoscalers::is_karpenters(it));
     let (reason, message) = match (scheduled.filter(|it| it.status == Truth::False), event) {
         (Some(condition), None) => (&condition.reason, &condition.message),
         (Some(condition), _) if !condition.message.is_empty() => (&condition.reason, &condition.message),
@@ -43,7 +45,7 @@ pub fn blocked_by_old_pods(it: PodContext) -> Option<Clue> {
         Shape::Deployment(deployment, _) => {
             (deployment.spec.keeps_every_old_pod(), "Set maxUnavailable to 1, or add a node,")
         }
-        Shape::DaemonSet(_) | Shape::StatefulSet(_) => return None,
+        Shape::DaemonSet(_) | Shape::StatefulSet(_) | Shape::Other(_) => return None,
     };
     let is_in_its_way = |old: &&Pod| {
         !workload.is_current(old)
@@ -79,18 +81,45 @@ pub fn blocked_by_old_pods(it: PodContext) -> Option<Clue> {
 
 pub fn unschedulable(it: PodContext) -> Option<Clue> {
     let seen = verdict(it)?;
-    Some(match reason(it, &seen) {
+    let gates = some_of(it.pod.spec.scheduling_gates.iter().map(|gate| &gate.name));
+    let clue = match reason(it, &seen) {
+        _ if !gates.is_empty() => it
+            .clue(SchedulingGated, format!("the pod waits behind the scheduling gate {gates}"), seen)
+            .advise("Look at the controller that is to remove the gate, which is often a queue's.")
+            .in_time(),
         Some(reason) => by_verdict(it, reason, seen),
         None => {
             it.unknown("the scheduler does not place the pod, for the reason that the evidence gives", seen).in_time()
         }
-    })
+    };
+    Some(autoscalers::weigh(it, clue))
 }
 
-/// The scheduler's counts do not say which taints are on nodes that the pod selects.
+/// A scheduler says within moments why it cannot place a pod.
+pub fn unseen(it: PodContext) -> Option<Clue> {
+    let (spec, status) = (&it.pod.spec, &it.pod.status);
+    let is_seen = status.conditions.get("PodScheduled").is_some() || it.pod.statuses().next().is_some();
+    if !spec.node_name.is_empty() || status.phase != "Pending" || is_seen {
+        return None;
+    }
+    let name = if spec.scheduler_name.is_empty() { "default-scheduler" } else { &spec.scheduler_name };
+    let advice = match name {
+        "default-scheduler" => "See that kube-scheduler runs, and holds its Lease.".to_owned(),
+        _ => it.workload.fix(format!("See that {name} runs, or correct schedulerName")),
+    };
+    let seen = "Pending, with no node and no word from a scheduler";
+    let clue = it.clue(NeverScheduled, format!("the scheduler {name} has not looked at the pod"), seen);
+    Some(clue.advise(advice).blaming(Blame::Scheduler(name.to_owned())).in_time())
+}
+
+/// The scheduler's counts do not say which cordons and taints are on nodes that the pod selects.
 fn reason(it: PodContext, verdict: &str) -> Option<Reason> {
     let (workload, pod, reason) = (it.workload, it.pod, messages::of_scheduler(verdict)?);
-    if !matches!(reason, UntoleratedTaint | NoMatchingNode) {
+    let is_by_a_late_filter =
+        ["pod affinity", "anti-affinity", "topology spread"].iter().any(|it| verdict.contains(it));
+    if is_by_a_late_filter
+        || !matches!(reason, UntoleratedTaint | NoMatchingNode | NodeUnavailable | NodeUnderPressure | NetworkNotReady)
+    {
         return Some(reason);
     } else if workload.all_nodes().next().is_none() {
         return Some(reason).filter(|_| !pod.node().is_empty() || !messages::needs_the_nodes(verdict));
@@ -101,10 +130,20 @@ fn reason(it: PodContext, verdict: &str) -> Option<Reason> {
     } else if nodes.iter().any(Vec::is_empty) {
         return Some(reason);
     }
+    // A rule that shuts out every worker is the fault, unless the pod is meant for the control plane.
+    let is_for_control_plane = pod.spec.tolerations.iter().any(|it| it.key.starts_with("node-role.kubernetes.io/"));
+    let selects_no_worker = workload.nodes_selected_by(pod).all(Node::is_control_plane);
+    if selects_no_worker && !is_for_control_plane && pod.node().is_empty() && verdict.contains("node affinity") {
+        return Some(NoMatchingNode);
+    }
     // A node that is set aside for others would not take the pod even if it were well.
     let workers = nodes.iter().filter(|taints| !taints.iter().any(|taint| is_routine(&taint.key)));
     let meanings: Vec<TaintMeaning> = workers.filter_map(|taints| taints.iter().map(|it| it.meaning()).min()).collect();
     messages::of_taints(meanings).or(Some(UntoleratedTaint))
+}
+
+fn is_out(node: &Node) -> bool {
+    node.spec.taints.iter().any(Taint::marks_an_outage)
 }
 
 /// With the specifics of each node, where they are known.
@@ -141,16 +180,17 @@ pub fn by_verdict(it: PodContext, reason: Reason, seen: String) -> Clue {
                 Command::kubectl("", "get").words("nodes -o custom-columns=NAME:.metadata.name,TAINTS:.spec.taints"),
             )
             .advise(workload.fix("If your team set the taint, and the pod belongs there, add a toleration")),
-        NoMatchingNode => {
-            let labels = some_of(pod.spec.node_selector.iter().map(|(key, value)| format!("{key}={value}")));
-            let selector = if labels.is_empty() { labels } else { format!(" ({labels})") };
-            Cause::new(reason, format!("no node meets the pod's node selector{selector} and affinity rules"))
-                .advise(workload.fix("Label or add a node, or loosen the rules"))
-        }
+        NoMatchingNode => placement::unmet_rule(it, &seen),
+        DevicesNotAllocated => placement::devices(it),
         NodeUnderPressure => {
             under_pressure(pod.node(), between(&seen, "node.kubernetes.io/", ":").unwrap_or("pressure"))
         }
-        NodeUnavailable => node_unavailable(pod.node()),
+        NodeUnavailable => {
+            let (own, workers): (Vec<_>, Vec<_>) =
+                workload.nodes_selected_by(pod).filter(|node| is_out(node)).partition(|node| node.is_control_plane());
+            let names: Vec<_> = if workers.is_empty() { own } else { workers }.into_iter().map(Node::name).collect();
+            node_unavailable(if let [only] = names[..] { only } else { pod.node() }).at(names)
+        }
         VolumeInUse => Cause::new(reason, format!("another pod is using the claim {}", some_of(pod.claim_names())))
             .advise(workload.fix("Give each pod a claim of its own, or use the strategy Recreate,")),
         _ => return super::sandbox::by_message(it, reason, "", seen),

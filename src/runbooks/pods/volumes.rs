@@ -2,7 +2,7 @@
 
 use super::{Clue, clue::PodContext, sandbox, scheduler};
 use crate::{
-    api::Command,
+    api::{Blame, Command},
     cluster::Resource,
     objects::{Claim, Event, Pod, Shape, messages, messages::Reason::*},
     text::{between, some_of},
@@ -46,9 +46,9 @@ pub fn unbound_claim(it: PodContext) -> Option<Clue> {
         clue.is_definite |= failure.is_some_and(|event| !may_pass(event)) || claim.status.phase == "Lost";
     }
     let describe = Command::kubectl(&it.pod.metadata.namespace, "describe").words("persistentvolumeclaims");
-    Some(
-        clue.advise_running("See that its StorageClass exists and its provisioner runs, or provide a volume", describe),
-    )
+    let clue =
+        clue.advise_running("See that its StorageClass exists and its provisioner runs, or provide a volume", describe);
+    Some(clue.blaming(Blame::Claims(it.pod.claim_names().collect())))
 }
 
 pub fn in_other_zone(it: PodContext) -> Option<Clue> {
@@ -122,8 +122,11 @@ pub fn not_mounted(it: PodContext) -> Option<Clue> {
             let message = format!("the CSI driver {} is not running on the node", driver.unwrap_or("of its volume"));
             it.clue(CsiDriverMissing, message, event)
                 .advise("Get the driver's DaemonSet onto these nodes: it may be stuck, or not tolerate their taints.")
+                .blaming(Blame::Driver(driver.unwrap_or_default().to_owned()))
         }
-        reason => sandbox::by_message(it, reason.unwrap_or(VolumeMountFailed), "", event.to_string()),
+        Some(reason) => sandbox::by_message(it, reason, "", event.to_string()),
+        None => sandbox::by_message(it, VolumeMountFailed, "", event.to_string())
+            .blaming(Blame::Claims(it.pod.claim_names().collect())),
     };
     Some(clue.definite_if(!is_vague(event) && !may_pass(event)))
 }

@@ -158,7 +158,7 @@ impl<'a> Bake<'a> {
         let wanted = match &workload.shape {
             Shape::DaemonSet(set) => set.status.desired_number_scheduled,
             Shape::StatefulSet(set) => set.spec.replicas.unwrap_or(1),
-            Shape::Deployment(..) => 0,
+            Shape::Deployment(..) | Shape::Other(_) => 0,
         };
         match since {
             _ if (is_starting && self.known_since.is_none())

@@ -67,7 +67,7 @@ impl Workload {
         self.trouble(pod).filter(|clue| match clue.reason {
             Unknown => pod.statuses().any(ContainerStatus::is_refused) && is_older_than(SETTLING),
             _ if !clue.is_definite => false,
-            NodeUnavailable | StuckTerminating => false,
+            NodeUnavailable | StuckTerminating | DevicesNotAllocated => false,
             NetworkNotReady => is_older_than(SANDBOX_SETTLING),
             VolumeMountFailed if clue.origin == Origin::HostPath => true,
             VolumeMountFailed | VolumeInUse | VolumeNotBound | CsiDriverMissing => is_older_than(VOLUME_SETTLING),

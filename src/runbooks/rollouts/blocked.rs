@@ -91,7 +91,7 @@ impl Workload {
             .flat_map(|pod| [pod.metadata.creation_timestamp, pod.metadata.deletion_timestamp, pod.ready_since()]);
         let condition = match &self.shape {
             Shape::Deployment(it, _) => it.status.conditions.0.iter().filter_map(|it| it.last_transition_time).max(),
-            Shape::DaemonSet(_) | Shape::StatefulSet(_) => None,
+            Shape::DaemonSet(_) | Shape::StatefulSet(_) | Shape::Other(_) => None,
         };
         let last = times.chain([self.meta().creation_timestamp, condition]).flatten().max();
         after(last.unwrap_or(Timestamp::UNIX_EPOCH), seconds(self.min_ready_seconds()))
@@ -117,8 +117,16 @@ impl Workload {
         if let Some(since) = is_about_node.then(|| self.node_in_transit(pod)).flatten() {
             return Certainty::Waiting(since);
         }
+        let lacks_a_node =
+            pod.node().is_empty() && matches!(clue.reason, InsufficientResources | NoMatchingNode | UntoleratedTaint);
+        let is_joining = |node: &Node| {
+            let is_starting =
+                !node.is_ready() || node.spec.taints.iter().any(|it| it.meaning() == TaintMeaning::Starting);
+            is_starting && node.metadata.creation_timestamp.is_some_and(|at| self.read_at < after(at, JOINING))
+        };
+        let is_definite = clue.is_definite && !(lacks_a_node && self.nodes_selected_by(pod).any(is_joining));
         let unready = pod.unready_since().map(|since| after(since, pod.spec.start_allowance()));
-        match (clue.is_definite, clue.reason) {
+        match (is_definite, clue.reason) {
             (true, CrashLoop | OutOfMemory | LivenessProbeFailed) => {
                 Certainty::Recurring(pod.metadata.creation_timestamp.unwrap_or(Timestamp::UNIX_EPOCH))
             }
@@ -157,7 +165,9 @@ impl Workload {
         let is_refusal = |event: &&Event| event.reason == "FailedCreate";
         let (event, conditions) = match &self.shape {
             _ if !self.lacks_pods() => return None,
-            Shape::DaemonSet(_) | Shape::StatefulSet(_) => (self.own_warnings().find(is_refusal), [None, None]),
+            Shape::DaemonSet(_) | Shape::StatefulSet(_) | Shape::Other(_) => {
+                (self.own_warnings().find(is_refusal), [None, None])
+            }
             Shape::Deployment(deployment, set) => (
                 set.as_deref().and_then(|set| self.warnings_on(set).find(is_refusal)),
                 [set.as_ref().map(|set| &set.status.conditions), Some(&deployment.status.conditions)],
@@ -216,7 +226,7 @@ fn eviction_loop(workload: &Workload) -> Vec<Sign> {
         return Vec::new();
     }
     let causes = match &workload.shape {
-        Shape::Deployment(..) => evictions_by_pods(workload),
+        Shape::Deployment(..) | Shape::Other(_) => evictions_by_pods(workload),
         Shape::DaemonSet(_) => evictions_by_node(workload, &unproven),
         Shape::StatefulSet(_) => evictions_by_name(workload, &unproven),
     };
@@ -299,7 +309,8 @@ fn failing_pods(workload: &Workload) -> Vec<Sign> {
         } else if pod.metadata.is_deleting() {
             is_overdue(pod, now) && !(has_replicas && is_settled)
         } else {
-            workload.is_current(pod) && workload.is_failing(pod) && (!is_settled || pod.is_ready())
+            let is_failing = workload.is_failing(pod) || workload.has_hopeless_probe(pod);
+            workload.is_current(pod) && is_failing && (!is_settled || pod.is_ready())
         }
     };
     workload.signs_of(workload.pods().filter(blocks))

@@ -25,7 +25,7 @@ impl Workload {
             Shape::StatefulSet(_) if self.is_on_delete() => {
                 "the members of a StatefulSet often have to be restarted in an order of their own".to_owned()
             }
-            Shape::StatefulSet(_) | Shape::Deployment(..) => return None,
+            Shape::StatefulSet(_) | Shape::Deployment(..) | Shape::Other(_) => return None,
         };
         let allow =
             format!("If a restart is safe here, add {} to the policy's rollout.allowDeliberate.", self.meta().path());

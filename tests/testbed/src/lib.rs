@@ -7,7 +7,7 @@
 
 mod api;
 mod bed;
-mod crds;
+pub mod crds;
 pub mod demo;
 pub mod jams;
 mod kubelet;

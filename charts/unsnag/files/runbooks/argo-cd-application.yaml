@@ -50,7 +50,7 @@ spec:
         - object.status.conditions.filter(c, c.type == 'ComparisonError').map(c, c.?message.orValue(''))
       advice:
         - Check the repository's credentials, the revision and path, and that the destination can be reached.
-        - After mending it, `argocd app get NAME --hard-refresh` drops the cached error.
+        - After mending it, `argocd app get $(namespace)/$(name) --hard-refresh` drops the cached error.
     - reason: SyncFailed
       when: >-
         object.?status.?conditions.orValue([]).exists(c, c.type == 'SyncError')
@@ -60,7 +60,7 @@ spec:
       evidence:
         - object.status.conditions.filter(c, c.type == 'SyncError').map(c, c.?message.orValue(''))
       advice:
-        - Mend the cause, then run `argocd app sync NAME` or push a new commit. Argo CD does not try again by itself.
+        - Mend the cause, then run `argocd app sync $(namespace)/$(name)` or push a new commit. Argo CD does not try again by itself.
     # Hooks and waves take their time, so a sync has an hour on top of the patience.
     - reason: SyncStuck
       when: >-
@@ -76,7 +76,7 @@ spec:
           'started at ' + object.status.operationState.startedAt
       advice:
         - Diagnose the hook or resource that it waits for.
-        - No later commit is synced until it ends. `argocd app terminate-op NAME` ends it.
+        - No later commit is synced until it ends. `argocd app terminate-op $(namespace)/$(name)` ends it.
     - reason: Degraded
       when: >-
         object.?status.?health.?status.orValue('') == 'Degraded'
@@ -91,4 +91,4 @@ spec:
           object.status.?resources.orValue([]).filter(r, r.?health.?status.orValue('') == 'Degraded')
           .map(r, r.?kind.orValue('') + '/' + r.?name.orValue('') + ': ' + r.health.?message.orValue('Degraded'))
       advice:
-        - Find the resource with `argocd app get NAME`, and diagnose it in its own cluster.
+        - Find the resource with `argocd app get $(namespace)/$(name)`, and diagnose it in its own cluster.

@@ -27,7 +27,7 @@ spec:
       advice:
         - Mend what the issuer reports. By default the next try is 1 to 32 hours after the last.
         - >-
-          `cmctl renew NAME` tries at once. Mind the issuer's rate limits.
+          `cmctl renew $(name) -n $(namespace)` tries at once. Mind the issuer's rate limits.
     - reason: IssuanceStuck
       when: >-
         object.?status.?conditions.orValue([]).exists(c, c.type == 'Issuing' && c.status == 'True')
@@ -45,7 +45,7 @@ spec:
           ? 'issuer ' + string(object.spec.issuerRef.name) : ''
       advice:
         - >-
-          `cmctl status certificate NAME` shows the issuer, request, order and challenge. Mend the one that waits.
+          `cmctl status certificate $(name) -n $(namespace)` shows the issuer, request, order and challenge. Mend the one that waits.
     # Nothing is broken yet, and an issuer may wait for a person, so a renewal has a day on top of the patience.
     - reason: RenewalStuck
       when: >-
@@ -67,7 +67,7 @@ spec:
           ? 'valid until ' + string(object.status.notAfter) : ''
       advice:
         - >-
-          `cmctl status certificate NAME` shows the issuer, request, order and challenge. Mend the one that waits.
+          `cmctl status certificate $(name) -n $(namespace)` shows the issuer, request, order and challenge. Mend the one that waits.
     - reason: Expired
       when: >-
         object.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'False'

@@ -26,7 +26,7 @@ spec:
         - object.status.conditions.filter(c, c.type == 'Remediated').map(c, c.?message.orValue(''))
       advice:
         - Mend what made the release fail first, or the next try fails in the same way.
-        - Then `flux reconcile helmrelease NAME --reset` asks for another try, as the repair does.
+        - Then `flux reconcile helmrelease $(name) -n $(namespace) --reset` asks for another try, as the repair does.
     # A failed install that is tried again counts as an upgrade, and can end here.
     - reason: MissingRollbackTarget
       when: >-
@@ -42,7 +42,7 @@ spec:
           .map(c, c.?message.orValue(''))
       advice:
         - Mend what made the release fail first, or the next try fails in the same way.
-        - Then `flux reconcile helmrelease NAME --reset` asks for another try, as the repair does.
+        - Then `flux reconcile helmrelease $(name) -n $(namespace) --reset` asks for another try, as the repair does.
   progress: >-
     string(object.metadata.?generation.orValue(0))
     + ' ' + object.?status.?lastAttemptedRevision.orValue('')

@@ -48,7 +48,7 @@ spec:
       evidence:
         - object.status.?usefulErrorMessage.orValue('')
       advice:
-        - Correct the values or overlays. `kctrl package available get NAME/VERSION --values-schema` lists the values.
+        - Correct the values or overlays. `kctrl package available get`, with `--values-schema`, lists those of a version.
     - reason: ResourceNotReady
       when: >-
         object.?status.?conditions.orValue([]).exists(c, c.type in ['ReconcileFailed', 'Reconciling'])
@@ -139,4 +139,4 @@ spec:
           : object.status.conditions.filter(c, c.type == 'ReconcileFailed').map(c, c.?message.orValue(''))
       advice:
         - >-
-          `kctrl package installed status -i NAME` shows the step that fails.
+          `kctrl package installed status -i $(name) -n $(namespace)` shows the step that fails.

@@ -126,8 +126,8 @@ fn nodes_are_at_fault_only_where_the_rollout_needs_them() {
         ("a node dies after the rollout", finished().with(&format!("{} Node/node-0 {DEAD}", unready(""))), "Healthy"),
         ("only an old pod crashes", rolling().with(&waiting("old-1", "CrashLoopBackOff", "")), "in time CrashLoop"),
         ("a paused Deployment", deployment().with("Deployment/web {spec: {paused: true}}"), "Healthy"),
-        ("a Deployment that is starting", deployment(), "in time Unknown"),
-        ("one that gave up", deployment().with("Deployment/web {status: {conditions: [{type: Progressing, status: False}]}}"), "Unknown"),
+        ("a Deployment that is starting", deployment(), "in time NeverScheduled"),
+        ("one that gave up", deployment().with("Deployment/web {status: {conditions: [{type: Progressing, status: False}]}}"), "NeverScheduled"),
     ] {
         assert_eq!(world.diagnosis(), expected, "{situation}");
     }
