@@ -434,6 +434,9 @@ spec:
                 items:
                   description: One Runbook to apply.
                   properties:
+                    allowDisruptive:
+                      description: Whether a disruptive patch may run without an approval under Enforce.
+                      type: boolean
                     for:
                       description: How long the target must go without progress before a record opens. The default is 10m, and 0s is allowed.
                       maxLength: 32
@@ -1300,12 +1303,62 @@ spec:
                 maxItems: 16
                 minItems: 1
                 type: array
+              healthy:
+                description: Whether the target is healthy. One that is neither stuck nor healthy, as in a retry, keeps its clock and its record.
+                maxLength: 2048
+                minLength: 1
+                nullable: true
+                type: string
               progress:
                 description: A value whose change, unless unsnag made it, restarts the clock and lifts a failure.
                 maxLength: 2048
                 minLength: 1
                 nullable: true
                 type: string
+              related:
+                description: Other objects that the expressions read, each as a list under `related`.
+                items:
+                  properties:
+                    apiVersion:
+                      description: As in the objects, such as helm.toolkit.fluxcd.io/v2.
+                      maxLength: 253
+                      pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z0-9]+$
+                      type: string
+                    as:
+                      description: Their name in expressions, such as claim for `related.claim`.
+                      maxLength: 63
+                      pattern: ^[a-zA-Z][a-zA-Z0-9_]*$
+                      type: string
+                    kind:
+                      description: As in the objects, such as HelmRelease.
+                      maxLength: 63
+                      pattern: ^[A-Z][A-Za-z0-9]*$
+                      type: string
+                    labels:
+                      description: An expression over `object` for their labels, or for a label selector.
+                      maxLength: 2048
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    name:
+                      description: An expression over `object` for the name of the one object.
+                      maxLength: 2048
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: An expression over `object` for their namespace. The default is the target's.
+                      maxLength: 2048
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - apiVersion
+                  - as
+                  - kind
+                  type: object
+                maxItems: 4
+                type: array
               repair:
                 description: Without it, the jam is only diagnosed.
                 nullable: true
@@ -1364,7 +1417,7 @@ spec:
                     maxItems: 16
                     type: array
                   verify:
-                    description: Whether the target has recovered.
+                    description: Whether the target has recovered. It must hold for the policy's `rollout.soak`.
                     maxLength: 2048
                     minLength: 1
                     type: string
@@ -1972,6 +2025,9 @@ spec:
                 items:
                   description: One Runbook to apply.
                   properties:
+                    allowDisruptive:
+                      description: Whether a disruptive patch may run without an approval under Enforce.
+                      type: boolean
                     for:
                       description: How long the target must go without progress before a record opens. The default is 10m, and 0s is allowed.
                       maxLength: 32

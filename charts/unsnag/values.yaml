@@ -25,6 +25,7 @@ runbooks: {}
   #   resource: widgets
   #   # Or Cluster, which grants nothing while `namespaces` is set.
   #   scope: Namespaced
+  #   relatedResources: {ends: endpoints}   # by `as`, only where the plural is not regular
   #   spec: {target: {apiVersion: example.com/v1, kind: Widget}, causes: [...], repair: {...}}
 
 # RemediationPolicies to install, by name. `enabled: false` removes one under --reuse-values.

@@ -287,3 +287,12 @@ status:
       message: Certificate expired on Tue, 10 Mar 2026 09:00:00 UTC
       lastTransitionTime: '2026-03-10T09:00:00Z'
       observedGeneration: 2
+
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {name: second-of-two, namespace: shop, generation: 1, annotations: {unsnag.dev/expect: SecretShared}}
+spec: {secretName: www-tls}
+status:
+  conditions:
+    - {type: Ready, status: "False", reason: IncorrectCertificate, message: Secret was issued for "www"., lastTransitionTime: "2026-03-10T09:00:00Z"}

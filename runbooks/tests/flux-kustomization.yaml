@@ -428,3 +428,32 @@ status:
       message: 'Applied revision: main@sha1:4f2a9c1'
       lastTransitionTime: '2026-03-10T09:00:00Z'
       observedGeneration: 2
+
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: in-a-retry, namespace: flux-system, generation: 1, creationTimestamp: "2026-01-01T00:00:00Z", annotations: {unsnag.dev/expect: RetryingAfterFailure}}
+status:
+  lastAttemptedRevision: main@sha1:b2
+  conditions: [{type: Ready, status: Unknown, reason: Progressing, observedGeneration: 1, lastTransitionTime: "2026-03-10T11:59:00Z"}]
+  history:
+    - {lastReconciledStatus: HealthCheckFailed, firstReconciled: "2026-03-10T09:00:00Z", lastReconciled: "2026-03-10T11:59:00Z", metadata: {revision: "main@sha1:b2"}}
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: trying-the-fix, namespace: flux-system, generation: 1, creationTimestamp: "2026-01-01T00:00:00Z", annotations: {unsnag.dev/expect: none}}
+status:
+  lastAttemptedRevision: main@sha1:b2
+  conditions: [{type: Ready, status: Unknown, reason: Progressing, observedGeneration: 1, lastTransitionTime: "2026-03-10T11:59:00Z"}]
+  history:
+    - {lastReconciledStatus: HealthCheckFailed, firstReconciled: "2026-03-10T09:00:00Z", lastReconciled: "2026-03-10T11:59:00Z", metadata: {revision: "main@sha1:a1"}}
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: old-failure-just-back, namespace: flux-system, generation: 1, creationTimestamp: "2026-01-01T00:00:00Z", annotations: {unsnag.dev/expect: none}}
+status:
+  lastAttemptedRevision: main@sha1:b2
+  conditions: [{type: Ready, status: "False", reason: HealthCheckFailed, observedGeneration: 1, lastTransitionTime: "2026-03-10T11:59:00Z"}]
+  history:
+    - {lastReconciledStatus: HealthCheckFailed, firstReconciled: "2026-03-10T09:00:00Z", lastReconciled: "2026-03-10T11:59:00Z", metadata: {revision: "main@sha1:b2"}}
+    - {lastReconciledStatus: ReconciliationSucceeded, firstReconciled: "2026-03-10T09:30:00Z", lastReconciled: "2026-03-10T11:57:00Z", metadata: {revision: "main@sha1:b2"}}

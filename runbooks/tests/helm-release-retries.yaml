@@ -538,3 +538,14 @@ status:
       message: cross-namespace references are not allowed
       lastTransitionTime: '2026-03-10T09:00:00Z'
       observedGeneration: 2
+
+---
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: retried-for-ever, namespace: shop, generation: 2, annotations: {unsnag.dev/expect: RetryingAfterFailure}}
+spec: {upgrade: {strategy: {name: RetryOnFailure}}}
+status:
+  lastAttemptedReleaseAction: upgrade
+  conditions:
+    - {type: Ready, status: Unknown, reason: Progressing, observedGeneration: 2}
+    - {type: Released, status: "False", reason: UpgradeFailed, message: context deadline exceeded, observedGeneration: 2}

@@ -187,6 +187,9 @@ pub struct RunbookRule {
     /// Whether its repair may run. Otherwise the jam is only diagnosed.
     #[serde(default)]
     pub repair: bool,
+    /// Whether a disruptive patch may run without an approval under Enforce.
+    #[serde(default, rename = "allowDisruptive", skip_serializing_if = "std::ops::Not::not")]
+    pub allow_disruptive: bool,
 }
 
 fn only_own_actions(schema: &mut Schema) {

@@ -24,9 +24,17 @@ use super::PolicyStatus;
 pub struct RunbookSpec {
     /// The kind of object that gets stuck.
     pub target: TargetKind,
+    /// Other objects that the expressions read, each as a list under `related`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 4))]
+    pub related: Vec<RelatedObjects>,
     /// The target is stuck while any of these holds. The first is the root cause.
     #[schemars(length(min = 1, max = 16))]
     pub causes: Vec<DeclaredCause>,
+    /// Whether the target is healthy. One that is neither stuck nor healthy, as in a retry, keeps its clock and its record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 2048))]
+    pub healthy: Option<String>,
     /// A value whose change, unless unsnag made it, restarts the clock and lifts a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 2048))]
@@ -45,6 +53,28 @@ pub struct TargetKind {
     /// As in the objects, such as HelmRelease.
     #[schemars(length(max = 63), pattern(r"^[A-Z][A-Za-z0-9]*$"))]
     pub kind: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RelatedObjects {
+    /// Their name in expressions, such as claim for `related.claim`.
+    #[serde(rename = "as")]
+    #[schemars(length(max = 63), pattern(r"^[a-zA-Z][a-zA-Z0-9_]*$"))]
+    pub alias: String,
+    #[serde(flatten)]
+    pub kind: TargetKind,
+    /// An expression over `object` for their namespace. The default is the target's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 2048))]
+    pub namespace: Option<String>,
+    /// An expression over `object` for the name of the one object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 2048))]
+    pub name: Option<String>,
+    /// An expression over `object` for their labels, or for a label selector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 2048))]
+    pub labels: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -87,7 +117,7 @@ pub struct DeclaredRepair {
     /// Whether the old values are put back when the repair does not succeed.
     #[serde(default)]
     pub undo: UndoPolicy,
-    /// Whether the target has recovered.
+    /// Whether the target has recovered. It must hold for the policy's `rollout.soak`.
     #[schemars(length(min = 1, max = 2048))]
     pub verify: String,
 }

@@ -21,7 +21,9 @@ const RECORD_WITH_CHANGE: &str = include_str!("../../tests/fixtures/v1alpha1/rec
 const RECORD_WITH_ROOT: &str = include_str!("../../tests/fixtures/v1alpha1/record-with-root.yaml");
 const RUNBOOK: &str = include_str!("../../tests/fixtures/v1alpha1/runbook.yaml");
 const POLICY_WITH_METRICS: &str = include_str!("../../tests/fixtures/v1alpha1/policy-with-metrics.yaml");
-const POLICIES: &[&str] = &[POLICY, POLICY_WITH_METRICS, POLICY_WITH_RESTORE, POLICY_WITH_RUNBOOKS];
+const POLICY_WITH_DISRUPTION: &str = include_str!("../../tests/fixtures/v1alpha1/policy-with-disruption.yaml");
+const POLICIES: &[&str] =
+    &[POLICY, POLICY_WITH_DISRUPTION, POLICY_WITH_METRICS, POLICY_WITH_RESTORE, POLICY_WITH_RUNBOOKS];
 const RECORDS: &[&str] = &[
     RECORD,
     RECORD_WITH_INPUTS,

@@ -120,7 +120,7 @@ async fn until_settled(look: impl AsyncFn() -> Report, wait: Span) -> Report {
             for unsettled in std::mem::take(&mut report.unsettled) {
                 match unsettled {
                     Unsettled::Waiting(finding, _) => report.findings.push(*finding),
-                    Unsettled::Changing(target) => report.unread.push(Unread {
+                    Unsettled::Changing(target) | Unsettled::Unhealthy(target) => report.unread.push(Unread {
                         what: format!("how {target} ends"),
                         why: format!("it did not settle in {wait}"),
                     }),

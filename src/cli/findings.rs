@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::Cause,
-    survey::{Finding, Report},
+    survey::{Finding, Report, Unsettled},
     text::{count, one_line, some_of},
 };
 
@@ -37,7 +37,13 @@ pub fn report(report: &Report, hint: &str) -> String {
     if let Some(more) = report.unread.len().checked_sub(GAPS_SHOWN).filter(|more| *more > 0) {
         text += &format!("... and {more} more, which -o yaml lists\n");
     }
+    let unhealthy = report.unsettled.iter().filter(|it| matches!(it, Unsettled::Unhealthy(_)));
+    let unhealthy = one_line(&some_of(unhealthy.map(|it| it.target().to_string())));
+    if !unhealthy.is_empty() {
+        text += &format!("{} {unhealthy}\n", paint(WARN, "Not healthy, and perhaps trying again:"));
+    }
     let verdict = match (report.findings.len(), report.unread.is_empty()) {
+        (0, true) if !unhealthy.is_empty() => paint(WARN, "No finding yet; look again, or use --wait."),
         (0, true) => paint(GOOD, "Nothing is stuck."),
         (0, false) => paint(WARN, "No finding, but this is not the whole picture."),
         (findings, _) => paint(BOLD, &format!("{}.", count(findings, "finding"))),

@@ -7,6 +7,7 @@ mod collect;
 mod connect;
 mod diagnose;
 mod encode;
+mod expectations;
 mod explain;
 mod findings;
 mod fix;
@@ -23,7 +24,6 @@ mod runbooks;
 mod schema;
 mod selection;
 mod status;
-
 mod validate;
 
 use std::{path::PathBuf, process::ExitCode};

@@ -4,7 +4,12 @@ use std::{collections::HashMap, path::PathBuf, process::ExitCode};
 
 use serde_json::{Value, json};
 
-use super::{Error, Outcome, generate::Authored, print, schema};
+use super::{
+    expectations,
+    generate::Authored,
+    outcome::{Error, Outcome, print},
+    schema,
+};
 use crate::{
     api::{API_VERSION, PolicySpec, RunbookSpec},
     cluster::{Kind, documents, dump::drop_nulls},
@@ -32,7 +37,7 @@ const METADATA: [&str; 13] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files, folders or -. Objects of other kinds are passed over
+    /// Files, folders or -. Objects annotated unsnag.dev/expect are cases for the Runbooks, and others are passed over
     #[arg(long, short, value_name = "PATH", num_args = 1.., required_unless_present = "runbooks")]
     filename: Vec<PathBuf>,
     /// The same, for Runbooks
@@ -43,15 +48,30 @@ pub struct Args {
 pub fn run(args: &Args) -> Outcome {
     let (mut text, mut fault_count, mut origins) = (String::new(), 0, HashMap::new());
     let (mut policies, mut runbooks) = (0, 0);
+    let (mut compiled, mut others, mut cases) = (Vec::new(), Vec::new(), Vec::new());
     let unread = documents::read(&[&args.filename[..], &args.runbooks].concat(), &mut |origin, document| {
-        for object in document.into_objects().filter(is_ours) {
+        for mut object in document.into_objects() {
+            if !is_ours(&object) {
+                cases.extend(expectations::expectation(&object).map(|_| (origin.to_owned(), others.len())));
+                others.push(object);
+                continue;
+            }
             let (noun, valid) = match kind_of(&object) {
                 Authored::Runbook => ("Runbook", &mut runbooks),
                 Authored::RemediationPolicy => ("policy", &mut policies),
                 Authored::MultiClusterPolicy => ("MultiClusterPolicy", &mut policies),
             };
             let name = format!("{noun} {}", object["metadata"]["name"].as_str().unwrap_or_default());
-            let faults = faults(object);
+            let faults = faults(object.clone());
+            drop_nulls(&mut object);
+            let spec = serde_json::from_value(object["spec"].take()).ok().filter(|_| faults.is_empty());
+            if let Some(runbook) = spec.and_then(|spec| DeclaredRunbook::compile("", &spec).ok()) {
+                let note = |why| {
+                    format!("{origin}: {name} is disruptive, since {why}. It needs an approval, or allowDisruptive.")
+                };
+                text.extend(runbook.disruption().map(|why| one_line(&note(why)) + "\n"));
+                compiled.push(runbook);
+            }
             *valid += usize::from(faults.is_empty());
             fault_count += faults.len();
             text.extend(
@@ -63,14 +83,24 @@ pub fn run(args: &Args) -> Outcome {
             }
         }
     });
-    fault_count += unread.len();
+    let (now, mut passed) = (others.iter().filter_map(expectations::newest_time).max().unwrap_or_default(), 0);
+    for (origin, case) in cases.iter().map(|(origin, position)| (origin, &others[*position])) {
+        let name = [&case["kind"], &case["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default()).join(" ");
+        match expectations::check(case, &others, &compiled, now) {
+            Ok(()) => passed += 1,
+            Err(why) => text += &(one_line(&format!("{origin}: {name}: {why}")) + "\n"),
+        }
+    }
+    fault_count += unread.len() + cases.len() - passed;
     text.extend(unread.into_iter().map(|gap| one_line(&format!("{}: {}", gap.what, gap.why)) + "\n"));
     if fault_count + policies + runbooks == 0 {
         return Err(Error::Usage("the files hold no RemediationPolicy, MultiClusterPolicy or Runbook".to_owned()));
     }
     let noun = if policies == 1 { "policy" } else { "policies" };
     let runbooks = if runbooks == 0 { String::new() } else { format!(" {},", count(runbooks, "valid Runbook")) };
-    print(&format!("{text}{policies} valid {noun},{runbooks} {}.\n", count(fault_count, "fault")))?;
+    let cases =
+        if cases.is_empty() { String::new() } else { format!(" {passed} of {} right,", count(cases.len(), "case")) };
+    print(&format!("{text}{policies} valid {noun},{runbooks}{cases} {}.\n", count(fault_count, "fault")))?;
     Ok(ExitCode::from(u8::from(fault_count > 0)))
 }
 

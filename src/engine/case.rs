@@ -37,6 +37,8 @@ pub struct Details {
     pub settles_at: Option<Timestamp>,
     /// Whether a target with no cause left may only be trying again. After a repair, that is no recovery.
     pub is_unverified: bool,
+    /// Whether it shows no cause, and is known not to be healthy either.
+    pub is_unhealthy: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -71,6 +73,11 @@ pub trait Repair: Diagnose {
     /// What an earlier ring must have proved. Without one, it is the subject.
     fn change(&self, _: &Journal) -> super::Change {
         super::Change::Patch(self.subject())
+    }
+
+    /// Whether it needs an approval even under Enforce, unless the policy allows it.
+    fn is_disruptive(&self) -> bool {
+        false
     }
 
     /// For a repair that replaces pods.

@@ -37,7 +37,7 @@ pub fn when(
     let due = match (verdict, clock) {
         (Verdict::Healthy, _) => return Opening::Never,
         (Verdict::Undecided, _) | (_, None) => return Opening::NotYet,
-        (Verdict::Stuck(diagnosis), Some(SuspectClock { since: suspected, episode_since })) => {
+        (Verdict::Stuck(diagnosis), Some(SuspectClock { since: suspected, episode_since, .. })) => {
             match diagnosis.certainty {
                 Certainty::Recurring(began) => after(episode_since.max(began).min(suspected), patience),
                 Certainty::Definite | Certainty::UnlessProgressing(_) => after(suspected, patience),
@@ -80,7 +80,11 @@ mod tests {
                 when(
                     &verdict,
                     Some(&policy),
-                    suspected.map(|at| SuspectClock { since: time(at), episode_since: time("09:45:00") }),
+                    suspected.map(|at| SuspectClock {
+                        since: time(at),
+                        episode_since: time("09:45:00"),
+                        needs_a_look: false
+                    }),
                     time("10:00:00")
                 ),
                 expected

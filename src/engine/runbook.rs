@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Key, Repair, RunbookId, marker};
 use crate::{
-    api::{Action, ClusterId, Journal, Problem, Rollout},
-    cluster::{Kind, Meta, Query, ReadError, Reader, Write},
+    api::{Action, ClusterId, Journal, Problem, Rollout, Selector},
+    cluster::{Kind, Labels, Meta, Query, ReadError, Reader, Write},
     text::digest,
 };
 
@@ -171,6 +171,8 @@ pub struct Watch {
     pub classify: Rc<Classifier>,
     /// Only newer versions of the upstream project have the kind.
     pub is_optional: bool,
+    /// Its objects are no targets. Each wakes the suspects that follow it.
+    pub is_of_related: bool,
 }
 
 /// Runbooks that name the same source share one watch.
@@ -191,7 +193,14 @@ impl Watch {
             target: kind,
             classify: Rc::new(classify),
             is_optional: false,
+            is_of_related: false,
         }
+    }
+
+    /// On a kind that these targets depend on.
+    pub fn of_related(&self, kind: &Rc<Kind>) -> Self {
+        let source = WatchSource { kind: kind.clone(), field: None, owner: format!("{} related", self.source.owner) };
+        Self { source, classify: Rc::new(|_| Ok(Vec::new())), is_of_related: true, ..self.clone() }
     }
 
     pub fn optional(self) -> Self {
@@ -211,6 +220,26 @@ pub struct Suspicion {
     pub onset: Onset,
     /// Stays the same through the moments in which a target that keeps failing looks well. It is empty if it has none.
     pub episode: String,
+    pub follows: Vec<Followed>,
+}
+
+/// The objects of another kind that one target's diagnosis depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Followed {
+    pub kind: Rc<Kind>,
+    /// Empty for all.
+    pub namespace: String,
+    pub name: Option<String>,
+    pub labels: Selector,
+}
+
+impl Followed {
+    /// The labels of an object that is gone may not be known.
+    pub fn means(&self, namespace: &str, name: &str, labels: Option<&Labels>) -> bool {
+        (self.namespace.is_empty() || namespace.is_empty() || self.namespace == namespace)
+            && self.name.as_ref().is_none_or(|own| own == name)
+            && labels.is_none_or(|labels| self.labels.matches(labels))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -220,11 +249,21 @@ pub enum Onset {
     At(Timestamp),
     /// Nothing looks wrong, yet related objects could show a fault. Only `diagnose` looks.
     Hidden,
+    /// It is neither stuck nor healthy, as in a retry. A clock that runs goes on, and none starts.
+    Earlier,
+    /// Only the objects that it follows can tell, so the clock starts when a pass finds it stuck.
+    Unknown,
 }
 
 impl Suspicion {
     pub fn new(problem: Problem, progress: impl std::fmt::Debug) -> Self {
-        Self { problem, progress: digest(&[&format!("{progress:?}")]), onset: Onset::Now, episode: String::new() }
+        Self {
+            problem,
+            progress: digest(&[&format!("{progress:?}")]),
+            onset: Onset::Now,
+            episode: String::new(),
+            follows: Vec::new(),
+        }
     }
 
     pub fn within(self, episode: impl std::fmt::Debug) -> Self {

@@ -119,6 +119,9 @@ pub trait Suspects {
     /// `None` unless it is a suspect.
     fn clock(&self) -> Option<SuspectClock>;
 
+    /// Starts or stops a clock that [needs a look](SuspectClock::needs_a_look).
+    fn note_verdict(&self, _: &super::Verdict) {}
+
     /// Whether something may be left on the target that no record answers for.
     fn may_have_leftovers(&self) -> bool;
 
@@ -131,6 +134,8 @@ pub struct SuspectClock {
     pub since: Timestamp,
     /// The same, without regard to moments in which the target looked healthy.
     pub episode_since: Timestamp,
+    /// Whether only a pass can tell that the target is stuck, and so whether the clock runs.
+    pub needs_a_look: bool,
 }
 
 /// The defaults suit credentials that have not been reviewed.

@@ -240,6 +240,10 @@ impl Suspects for RecordStore<'_> {
         self.cluster.suspects.borrow().clock(self.key)
     }
 
+    fn note_verdict(&self, verdict: &crate::engine::Verdict) {
+        self.cluster.suspects.borrow_mut().note_verdict(self.key, verdict, Timestamp::now());
+    }
+
     fn may_have_leftovers(&self) -> bool {
         self.operator.records.may_have_leftovers(self.key)
     }

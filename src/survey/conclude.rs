@@ -102,7 +102,7 @@ impl Conclusions {
             Unsettled::Waiting(it, _) => {
                 it.judge() == Judge::Runbook && self.paths.get(&Id::of(&it.target)).is_some_and(has_failed_root)
             }
-            Unsettled::Changing(_) => false,
+            Unsettled::Changing(_) | Unsettled::Unhealthy(_) => false,
         };
         let stuck: Vec<_> = report.unsettled.extract_if(.., is_stuck).filter_map(Unsettled::into_finding).collect();
         report.findings.extend(stuck);
@@ -124,6 +124,8 @@ impl Conclusions {
                 Level::Failed | Level::Busy | Level::Dependent => {}
             }
         }
+        let found: BTreeSet<_> = report.findings.iter().map(|finding| Id::of(&finding.target)).collect();
+        report.unsettled.retain(|it| !matches!(it, Unsettled::Unhealthy(target) if found.contains(&Id::of(target))));
         // A claim is a part of its workload, whose finding has it as the root.
         let roots =
             report.findings.iter().filter(|it| it.judge() == Judge::Pods).filter_map(|it| it.chain.root.as_ref());

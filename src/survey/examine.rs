@@ -199,6 +199,7 @@ async fn examine(
     let standing = match case.map(|case| (case.target(), case.diagnose(now))) {
         Some((_, Verdict::Healthy)) if is_new => Standing::New,
         None | Some((_, Verdict::Healthy)) => Standing::Well,
+        Some((target, Verdict::Undecided)) if details.is_unhealthy => Standing::Unsettled(Unsettled::Unhealthy(target)),
         Some((target, Verdict::Undecided)) => Standing::Unsettled(Unsettled::Changing(target)),
         Some((target, Verdict::Stuck(mut diagnosis))) => {
             for cause in diagnosis.causes.iter_mut().filter(|cause| cause.is_unknown()) {

@@ -79,6 +79,8 @@ pub enum Unsettled {
     /// It would be this finding, had it waited for long enough.
     Waiting(Box<Finding>, Timestamp),
     Changing(Target),
+    /// Its Runbook finds no cause, and does not call it healthy either, as during a retry.
+    Unhealthy(Target),
 }
 
 #[derive(Default, Serialize)]
@@ -110,14 +112,14 @@ impl Unsettled {
     pub fn into_finding(self) -> Option<Finding> {
         match self {
             Self::Waiting(finding, _) => Some(*finding),
-            Self::Changing(_) => None,
+            Self::Changing(_) | Self::Unhealthy(_) => None,
         }
     }
 
     pub fn target(&self) -> &Target {
         match self {
             Self::Waiting(finding, _) => &finding.target,
-            Self::Changing(target) => target,
+            Self::Changing(target) | Self::Unhealthy(target) => target,
         }
     }
 }
@@ -136,7 +138,7 @@ impl Report {
     pub fn waiting(&self) -> impl Iterator<Item = (&Finding, Timestamp)> {
         self.unsettled.iter().filter_map(|unsettled| match unsettled {
             Unsettled::Waiting(finding, since) => Some((&**finding, *since)),
-            Unsettled::Changing(_) => None,
+            Unsettled::Changing(_) | Unsettled::Unhealthy(_) => None,
         })
     }
 
@@ -144,7 +146,7 @@ impl Report {
     pub fn all_findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
         let waiting = self.unsettled.iter_mut().filter_map(|unsettled| match unsettled {
             Unsettled::Waiting(finding, _) => Some(&mut **finding),
-            Unsettled::Changing(_) => None,
+            Unsettled::Changing(_) | Unsettled::Unhealthy(_) => None,
         });
         self.findings.iter_mut().chain(waiting)
     }

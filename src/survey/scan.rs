@@ -11,7 +11,7 @@ use crate::{
     cluster::{
         Ignored, Kind, Meta, Namespace, Object, Query, ReadError, Reader, Resource, Scope, Weight, decode, dump::Tally,
     },
-    engine::{Key, Onset, RunbookId, Watch},
+    engine::{Key, Onset, RunbookId, Suspicion, Watch},
     objects::Node,
     runbooks::{Registry, Source, health::Want},
 };
@@ -46,7 +46,8 @@ pub async fn targets(
     let (suspects, left_out, tally) = Default::default();
     let mut scan = Scan { reader, runbooks, selection, gatherer, all_namespaces, suspects, left_out, tally };
     let mut scanned = BTreeSet::new();
-    for (id, watch) in runbooks.watches().filter(|(_, watch)| selection.includes(&watch.target)) {
+    for (id, watch) in runbooks.watches().filter(|(_, watch)| selection.includes(&watch.target) && !watch.is_of_related)
+    {
         // A collected dump has a Runbook's findings in place of its objects.
         let is_collected = reader.is_dump() && reader.is_complete() && !id.name.is_empty();
         if scanned.insert(&watch.source) && !is_collected {
@@ -165,7 +166,9 @@ impl Scan<'_> {
             Vec::new()
         });
         let now = self.gatherer.snapshot.now;
-        for suspicion in suspicions.into_iter().filter(|it| !matches!(it.onset, Onset::At(onset) if onset > now)) {
+        // A Runbook's cause that is not due yet still leaves its target unsettled.
+        let is_to_come = |it: &Suspicion| id.name.is_empty() && matches!(it.onset, Onset::At(onset) if onset > now);
+        for suspicion in suspicions.into_iter().filter(|it| !is_to_come(it)) {
             let (namespace, name) = (meta.namespace.clone(), meta.name.clone());
             if is_target {
                 reader.keep(kind, &namespace, &name, Some(json.to_owned()));

@@ -42,7 +42,8 @@ impl World {
             "" => format!("rules: [{{problem: {}, for: 0s, actions: [{action}]}}]", self.key.problem),
             name => format!("runbooks: [{{name: {name}, for: 0s, repair: true}}]"),
         };
-        let mut policy = policy("p", &format!("{rules}, {fields}"));
+        let fields = if fields.contains("runbooks:") { fields.to_owned() } else { format!("{rules}, {fields}") };
+        let mut policy = policy("p", &fields);
         if !fields.contains("mode:") {
             policy.spec.mode = Mode::Enforce;
         }

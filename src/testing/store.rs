@@ -108,7 +108,7 @@ impl Limits for Network {}
 impl Suspects for Network {
     fn clock(&self) -> Option<SuspectClock> {
         let since = Timestamp::UNIX_EPOCH;
-        (!self.store.borrow().is_closed()).then_some(SuspectClock { since, episode_since: since })
+        (!self.store.borrow().is_closed()).then_some(SuspectClock { since, episode_since: since, needs_a_look: false })
     }
 
     fn may_have_leftovers(&self) -> bool {

@@ -81,7 +81,7 @@ fn a_file_whose_clock_cannot_show_a_wait_is_no_clean_bill() {
 fn the_library_fires_on_its_jams_and_on_nothing_ordinary() {
     let files: Vec<_> =
         fs::read_dir(repository("runbooks/tests")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert_eq!(files.len(), 9);
+    assert_eq!(files.len(), 10);
     for file in files {
         let report =
             unsnag(&["diagnose", "-o", "json", "--at", "2026-03-10T12:00:00Z", "-f", file.to_str().unwrap()]).json();
@@ -133,4 +133,21 @@ fn each_symptom_leads_to_its_root_and_a_healthy_look_alike_to_no_finding() {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+#[test]
+fn validate_tries_runbooks_on_their_cases() {
+    let [library, cases] =
+        ["charts/unsnag/files/runbooks", "runbooks/tests"].map(|it| repository(it).display().to_string());
+    let ran = unsnag(&["validate", "-f", &library, "-f", &cases]);
+    assert!(
+        ran.code == 0 && ran.out.contains("released-volume is disruptive") && ran.out.contains(" cases right"),
+        "{ran:?}"
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let misspelt = fs::read_to_string(repository("runbooks/node.yaml")).unwrap().replace("?conditions", "?conditons");
+    fs::write(folder.path().join("node.yaml"), misspelt).unwrap();
+    let ran = unsnag(&["validate", "-f", folder.path().to_str().unwrap(), "-f", &format!("{cases}/node.yaml")]);
+    assert!(ran.code == 1 && ran.out.contains("and gets no cause"), "{ran:?}");
 }

@@ -47,8 +47,10 @@ fn a_runbook_gets_every_guard_of_the_engine() {
 
     let operator = bed.operator(&[]);
     let rule = json!([{"name": "stuck-widget", "for": "0s", "repair": true}]);
-    let policy =
-        bed.policy("widgets", json!({"match": {"names": ["*"]}, "runbooks": rule, "limits": {"maxFailed": 9}}));
+    let policy = bed.policy(
+        "widgets",
+        json!({"match": {"names": ["*"]}, "runbooks": rule, "limits": {"maxFailed": 9}, "rollout": {"soak": "1s"}}),
+    );
     let record = await_cause(&bed, "first", "Observed/ObserveMode", "Jammed");
     assert_eq!(record["spec"]["runbook"], "stuck-widget");
     until("its status", || condition(&bed.api.get(RUNBOOK), "CanRepair")["status"] == "True");

@@ -4,6 +4,7 @@
 mod addons;
 mod approvals;
 mod cases;
+mod cel;
 mod chart;
 mod checks;
 mod ci_gate;
@@ -20,6 +21,7 @@ mod helm;
 mod holds;
 mod kubeconfigs;
 mod leadership;
+mod library;
 mod limits;
 mod manual;
 mod node_check;

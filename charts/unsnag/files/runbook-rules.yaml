@@ -4,7 +4,7 @@
 # Matched against GROUP/KIND.
 targets:
   - match: '^(rbac\.authorization\.k8s\.io|admissionregistration\.k8s\.io|unsnag\.dev)/|^/Secret$'
-    why: Secrets, RBAC, admission configuration and unsnag's own kinds cannot be targets
+    why: Secrets, RBAC, admission configuration and unsnag's own kinds cannot be targets or related
 
 # Matched against GROUP/KIND, a space, and the path.
 paths:

@@ -1,6 +1,6 @@
 {{/*
 The value `runbooks`, checked and with the library's filled in, as a JSON object. Each has `spec`, `group`, `resource`,
-`scope`, `repairs`, and the `paths` that it may change, each as a list of keys.
+`scope`, `repairs`, the `related` resources with their groups, and the `paths` that it may change, each as a list of keys.
 */}}
 {{- define "unsnag.runbooks" -}}
 {{- $all := dict }}
@@ -36,6 +36,20 @@ The value `runbooks`, checked and with the library's filled in, as a JSON object
     {{- with include "unsnag.refusal" (list $rules.targets .) }}{{ fail (print $at ": " .) }}{{ end }}
   {{- end }}
 
+  {{- $related := list }}
+  {{- range $spec.related }}
+    {{- $plural := regexReplaceAll "([^aeiou])y$" (lower .kind) "${1}ie" }}
+    {{- $plural = get ($entry.relatedResources | default dict) .as | default (print (regexReplaceAll "(s|x|ch|sh)$" $plural "${1}e") "s") }}
+    {{- if not (and (regexMatch "^[a-z]([-a-z0-9]*[a-z0-9])?$" $plural) (regexMatch "^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[a-z][-a-z0-9]*$" .apiVersion)) }}
+      {{- fail (printf "%s: related %s needs an apiVersion like example.com/v1, and one lower-case plural" $at .as) }}
+    {{- end }}
+    {{- $of := regexReplaceAll "/?[^/]*$" .apiVersion "" }}
+    {{- range list .kind (eq $plural "secrets" | ternary "Secret" .kind) }}
+      {{- with include "unsnag.refusal" (list $rules.targets (print $of "/" .)) }}{{ fail (print $at ": related: " .) }}{{ end }}
+    {{- end }}
+    {{- $related = append $related (dict "group" $of "resource" $plural) }}
+  {{- end }}
+
   {{- $repairs := eq (get $entry "access") "Repair" }}
   {{- $paths := list }}
   {{- if $repairs }}
@@ -56,7 +70,7 @@ The value `runbooks`, checked and with the library's filled in, as a JSON object
       {{- $paths = append $paths $keys }}
     {{- end }}
   {{- end }}
-  {{- $_ := set $all $name (dict "spec" $spec "group" $group "resource" $resource "scope" ($scope | default "Namespaced") "repairs" $repairs "paths" $paths) }}
+  {{- $_ := set $all $name (dict "spec" $spec "group" $group "resource" $resource "scope" ($scope | default "Namespaced") "repairs" $repairs "related" $related "paths" $paths) }}
 {{- end }}
 {{- end }}
 {{- toJson $all }}

@@ -29,6 +29,9 @@ kind: ServiceAccount
 {{- end }}
 {{- range include "unsnag.runbooks" . | fromJson }}
   {{- $rules := list (dict "apiGroups" (list .group) "resources" (list .resource) "verbs" (list "get" "list" "watch")) }}
+  {{- range .related }}
+    {{- $rules = append $rules (dict "apiGroups" (list .group) "resources" (list .resource) "verbs" (list "get" "list" "watch")) }}
+  {{- end }}
   {{- if .repairs }}
     {{- $rules = concat $rules (list
       (dict "apiGroups" (list .group) "resources" (list .resource) "verbs" (list "patch"))

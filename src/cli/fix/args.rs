@@ -117,7 +117,13 @@ impl Args {
         let (rules, runbooks) = match key.problem {
             Problem::Custom => (
                 Vec::new(),
-                vec![RunbookRule { name: key.runbook.clone(), patience: None, repair: !actions.is_empty() }],
+                // Whoever runs the command is shown the plan, and asked.
+                vec![RunbookRule {
+                    name: key.runbook.clone(),
+                    patience: None,
+                    repair: !actions.is_empty(),
+                    allow_disruptive: true,
+                }],
             ),
             problem => (vec![ProblemRule { problem, patience: None, actions }], Vec::new()),
         };

@@ -167,7 +167,7 @@ fn first_hold(
         (situation.missing_right)(action).map(|lack| Hold::new(HoldReason::MissingPermission, lack)),
         of_runbook.map(|hold| situation.with_remedy(hold, action)),
         situation.awaits_ring(|| case.change(&Journal::default()), digest, false),
-        policy.unapproved(&record.name, record.approval.as_ref(), digest),
+        policy.unapproved(&record.name, record.approval.as_ref(), digest, case.is_disruptive()),
         policy.outside_window(situation.now),
         situation.load.refuses_start(limits),
     ];

@@ -10,7 +10,7 @@ use super::{
     stop::{self, Gate},
 };
 use crate::{
-    api::{Attempt, Cause, Ending, HoldReason, Journal, Mode, Outcome, Phase, RecordStatus, Refusal, RunState, Span},
+    api::{Attempt, Cause, Ending, HoldReason, Journal, Outcome, Phase, RecordStatus, Refusal, RunState, Span},
     cluster::{Freshness, Write},
     engine::{
         Activity, Comparison, Damage, Error, Failure, Hold, Next, Poll, Repair, State, StepContext, Verdict, Wait,
@@ -152,7 +152,10 @@ impl Driver<'_> {
             _ => case.change(&self.run.journal),
         };
         let is_under_way = context.changed_at.is_some() && !context.is_held;
-        let closed = closed.or_else(|| situation.awaits_ring(change, &digest, is_under_way));
+        let (record, approval) = (&situation.record.name, situation.record.approval.as_ref());
+        // The gate knows no facts, and so not whether the patch is disruptive.
+        let unconsented = || policy.unapproved(record, approval, &digest, true).filter(|_| case.is_disruptive());
+        let closed = closed.or_else(unconsented).or_else(|| situation.awaits_ring(change, &digest, is_under_way));
         // The journal of a step that is not taken is thrown away with it.
         if let Some(hold) = activity.and_then(|activity| self.admit(policy, &context, activity, closed)) {
             return self.hold(hold);
@@ -268,7 +271,7 @@ impl Driver<'_> {
     }
 
     fn begin_attempt(&mut self, case: &dyn Repair, policy: &EffectivePolicy, context: &StepContext) {
-        let approval = self.situation.record.approval.as_ref().filter(|_| policy.spec.mode == Mode::Approve);
+        let approval = self.situation.record.approval.as_ref().filter(|_| policy.needs_approval(case.is_disruptive()));
         let attempt = Attempt {
             number: self.status.attempt_number(),
             action: context.action,

@@ -22,6 +22,7 @@ use crate::{
 pub struct Rule<'a> {
     patience: Option<Span>,
     pub actions: &'a [Action],
+    pub allows_disruption: bool,
 }
 
 impl Rule<'_> {
@@ -31,11 +32,13 @@ impl Rule<'_> {
 }
 
 pub fn rules(spec: &PolicySpec) -> impl Iterator<Item = (RunbookId, Rule<'_>)> {
-    let built_in =
-        spec.rules.iter().map(|it| (it.problem.into(), Rule { patience: it.patience, actions: &it.actions }));
+    let built_in = spec
+        .rules
+        .iter()
+        .map(|it| (it.problem.into(), Rule { patience: it.patience, actions: &it.actions, allows_disruption: false }));
     built_in.chain(spec.runbooks.iter().map(|it| {
         let actions = if it.repair { Problem::Custom.actions() } else { &[] };
-        (RunbookId::custom(&it.name), Rule { patience: it.patience, actions })
+        (RunbookId::custom(&it.name), Rule { patience: it.patience, actions, allows_disruption: it.allow_disruptive })
     }))
 }
 
@@ -139,14 +142,30 @@ impl<'a> EffectivePolicy<'a> {
         Some(Hold::new(HoldReason::Suspended, message))
     }
 
-    pub fn unapproved(&self, record: &str, approval: Option<&Approval>, digest: &str) -> Option<Hold> {
-        if self.spec.mode != Mode::Approve
+    pub fn needs_approval(&self, is_disruptive: bool) -> bool {
+        self.spec.mode == Mode::Approve || (is_disruptive && !self.rule.allows_disruption)
+    }
+
+    pub fn unapproved(
+        &self,
+        record: &str,
+        approval: Option<&Approval>,
+        digest: &str,
+        is_disruptive: bool,
+    ) -> Option<Hold> {
+        if !self.needs_approval(is_disruptive)
             || approval.is_some_and(|it| it.plan == digest || it.plan == ring_passing(digest))
         {
             return None;
         }
-        let stale = if approval.is_some() { "the approval is for another plan, so " } else { "" };
-        Some(Hold::new(HoldReason::AwaitingApproval, format!("{stale}this plan runs after `unsnag approve {record}`")))
+        let why = match approval {
+            Some(_) => "the approval is for another plan, so ",
+            None if self.spec.mode != Mode::Approve => {
+                "the patch is disruptive and the policy lacks allowDisruptive, so "
+            }
+            None => "",
+        };
+        Some(Hold::new(HoldReason::AwaitingApproval, format!("{why}this plan runs after `unsnag approve {record}`")))
     }
 
     pub fn outside_window(&self, now: Timestamp) -> Option<Hold> {

@@ -6,16 +6,20 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use tracing::warn;
 
+use jiff::SignedDuration;
+
 use super::{
     act::{Findings, Observation},
     context::{Pass, Round},
     undo::{Leftovers, UndoResult},
 };
+
+const SECOND_LOOK: SignedDuration = SignedDuration::from_mins(10);
 use crate::{
     api::{Phase, RecordStatus},
     cluster::{ReadError, Reader},
     engine::{
-        Error, Origin, Poll, Record,
+        Error, Origin, Poll, Record, after,
         decide::stop::must_undo,
         gate::{self, Candidate, EffectivePolicy, Policies},
         gather::{self, Evidence, TargetMetadata},
@@ -156,8 +160,11 @@ impl Pass<'_> {
                 self.act(record, Findings::new(Observation::Ungoverned, None, true)).await?
             }
             None if leftovers.error.is_none() => {
-                match opening::earliest(candidates, engine.store.clock().map(|it| it.episode_since)) {
-                    Some(due) if due <= engine.now() => self.examine(None, candidates, &mut leftovers).await?,
+                let clock = engine.store.clock();
+                match opening::earliest(candidates, clock.map(|it| it.episode_since)) {
+                    Some(due) if due <= engine.now() || clock.is_some_and(|it| it.needs_a_look) => {
+                        self.examine(None, candidates, &mut leftovers).await?
+                    }
                     due => Round::Requeue(Poll::Never.until(due)),
                 }
             }
@@ -192,7 +199,11 @@ impl Pass<'_> {
             }
         }
         let stuck_leftover = leftovers.error.as_ref().filter(|_| self.sees_own_marker(&reader)).map(Error::to_string);
-        let policy = labelled.policy(candidates);
+        let (policy, needs_a_look) =
+            (labelled.policy(candidates), engine.store.clock().is_some_and(|it| it.needs_a_look));
+        if needs_a_look {
+            engine.store.note_verdict(&evidence.case.diagnose(engine.now()));
+        }
 
         // A record with no status has never been diagnosed, whoever made it, so it too waits for the clock.
         let is_new = record.as_ref().is_none_or(|record| record.status.is_none());
@@ -206,6 +217,10 @@ impl Pass<'_> {
                     return self
                         .drop_record(record, Reason::NotDiagnosed, "the operator did not find this problem")
                         .await;
+                }
+                // A watch tells of the next change, unless that takes an object out of a selector.
+                (Opening::Never, None) if needs_a_look => {
+                    return Ok(Round::Requeue(Poll::Never.until(Some(after(now, SECOND_LOOK)))));
                 }
                 (Opening::NotYet | Opening::Never, _) => return Ok(Round::Requeue(Poll::Idle.until(None))),
             }

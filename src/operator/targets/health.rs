@@ -48,9 +48,9 @@ pub struct Inspected {
 impl TargetHealth {
     pub fn next(earlier: Option<&Self>, seen: Seen, now: Timestamp) -> Self {
         let shows = |suspicion: &&Suspicion| match suspicion.onset {
-            Onset::Now => true,
+            Onset::Now | Onset::Earlier => true,
             Onset::At(onset) => onset <= now,
-            Onset::Hidden => false,
+            Onset::Hidden | Onset::Unknown => false,
         };
         let problems: Vec<_> = seen.suspicions.unwrap_or_default().iter().filter(shows).map(|it| it.problem).collect();
         let is_stall =

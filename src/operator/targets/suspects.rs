@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::engine::{Key, Onset, SuspectClock, Suspicion, WatchSource, after};
+use crate::engine::{Followed, Key, Onset, SuspectClock, Suspicion, Verdict, WatchSource, after};
 
 /// A container that lives longer than this is in no crash loop.
 const LONGEST_LULL: SignedDuration = SignedDuration::from_mins(10);
@@ -13,6 +13,18 @@ struct Sign {
     watch: WatchSource,
     progress: String,
     since: Timestamp,
+    clock: Clock,
+    follows: Vec<Followed>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Clock {
+    /// The target's own object shows that it is stuck.
+    Running,
+    /// The last pass found it stuck, by the objects that it follows.
+    Confirmed,
+    /// No pass has, or the last one found it healthy.
+    Stopped,
 }
 
 /// Trouble that comes and goes. During a lull its target is no suspect, and nothing is read.
@@ -37,13 +49,19 @@ impl Episode {
 impl Suspects {
     /// Returns whether the key is a suspect, or has just stopped being one.
     pub fn see(&mut self, key: &Key, watch: &WatchSource, suspicion: Option<&Suspicion>, now: Timestamp) -> bool {
+        let known =
+            self.signs.get(key).and_then(|signs| signs.iter().find(|sign| sign.watch == *watch)).map(|sign| sign.clock);
         let sign = suspicion.and_then(|suspicion| {
-            let since = match suspicion.onset {
-                Onset::Now => now,
-                Onset::At(onset) => onset.max(now),
-                Onset::Hidden => return None,
+            let (since, clock) = match (suspicion.onset, known) {
+                (Onset::Now, _) => (now, Clock::Running),
+                (Onset::At(onset), _) => (onset.max(now), Clock::Running),
+                (Onset::Earlier, Some(clock)) => (now, clock),
+                (Onset::Unknown, Some(Clock::Running | Clock::Confirmed)) => (now, Clock::Confirmed),
+                (Onset::Unknown, _) => (now, Clock::Stopped),
+                (Onset::Hidden | Onset::Earlier, _) => return None,
             };
-            Some(Sign { watch: watch.clone(), progress: suspicion.progress.clone(), since })
+            let Suspicion { progress, follows, .. } = suspicion.clone();
+            Some(Sign { watch: watch.clone(), progress, since, clock, follows })
         });
         self.note_episode(key, suspicion.filter(|_| sign.is_some()), now);
         let Some((key, mut signs)) =
@@ -53,7 +71,9 @@ impl Suspects {
         };
         let earlier = signs.iter().position(|sign| sign.watch == *watch).map(|at| signs.swap_remove(at));
         signs.extend(sign.map(|sign| match earlier {
-            Some(earlier) if earlier.progress == sign.progress => Sign { since: earlier.since, ..sign },
+            Some(earlier) if earlier.progress == sign.progress && earlier.clock != Clock::Stopped => {
+                Sign { since: earlier.since, ..sign }
+            }
             _ => sign,
         }));
         if !signs.is_empty() {
@@ -85,16 +105,35 @@ impl Suspects {
     }
 
     pub fn clock(&self, key: &Key) -> Option<SuspectClock> {
-        let since = self.since(key)?;
+        let since = self.signs.get(key)?.iter().map(|sign| sign.since).min()?;
         Some(SuspectClock {
             since,
             episode_since: self.episodes.get(key).map_or(since, |episode| episode.since.min(since)),
+            needs_a_look: self.signs.get(key)?.iter().any(|sign| sign.clock != Clock::Running),
         })
     }
 
     /// When the `for` clock started, or will start.
     pub fn since(&self, key: &Key) -> Option<Timestamp> {
-        self.signs.get(key)?.iter().map(|sign| sign.since).min()
+        self.signs.get(key)?.iter().filter(|sign| sign.clock != Clock::Stopped).map(|sign| sign.since).min()
+    }
+
+    /// For a target that its own object cannot show to be stuck.
+    pub fn note_verdict(&mut self, key: &Key, verdict: &Verdict, now: Timestamp) {
+        for sign in self.signs.get_mut(key).into_iter().flatten() {
+            match (verdict, sign.clock) {
+                (Verdict::Stuck(_), Clock::Stopped) => (sign.clock, sign.since) = (Clock::Confirmed, now),
+                (Verdict::Healthy, Clock::Confirmed) => sign.clock = Clock::Stopped,
+                _ => {}
+            }
+        }
+    }
+
+    pub fn following(&self, is_meant: impl Fn(&Followed) -> bool) -> impl Iterator<Item = &Key> {
+        self.signs
+            .iter()
+            .filter(move |(_, signs)| signs.iter().flat_map(|sign| &sign.follows).any(&is_meant))
+            .map(|(key, _)| key)
     }
 
     pub fn restart_clock(&mut self, key: &Key, now: Timestamp) {
@@ -150,6 +189,29 @@ mod tests {
         }
         suspects.forget_old_episodes(time("10:33:01"));
         assert!(suspects.episodes.is_empty());
+    }
+
+    #[test]
+    fn a_retry_keeps_a_clock_and_a_look_starts_one_that_the_object_cannot() {
+        let problem = Problem::RolloutBlocked;
+        let watch = &Registry::built_in().watches_of(problem).next().unwrap().source.clone();
+        let key = Key::new(problem, watch.kind.clone(), "ns", "agent");
+        let stuck = || Some(Verdict::stuck([], crate::engine::Certainty::Definite));
+        let mut suspects = Suspects::default();
+        for (onset, verdict, at, since) in [
+            (Onset::Earlier, None, "09:00:00", None),
+            (Onset::Now, None, "10:00:00", Some("10:00:00")),
+            (Onset::Earlier, None, "10:01:00", Some("10:00:00")),
+            (Onset::Now, None, "10:02:00", Some("10:00:00")),
+            (Onset::Unknown, Some(Verdict::Healthy), "10:03:00", None),
+            (Onset::Unknown, stuck(), "11:00:00", Some("11:00:00")),
+            (Onset::Unknown, Some(Verdict::Undecided), "11:01:00", Some("11:00:00")),
+            (Onset::Unknown, stuck(), "11:02:00", Some("11:00:00")),
+        ] {
+            suspects.see(&key, watch, Some(&Suspicion::new(problem, ()).with_onset(onset)), time(at));
+            verdict.inspect(|verdict| suspects.note_verdict(&key, verdict, time(at)));
+            assert_eq!(suspects.since(&key), since.map(time), "{at}");
+        }
     }
 
     #[test]

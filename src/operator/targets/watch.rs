@@ -104,6 +104,14 @@ impl TargetWatch {
         }
     }
 
+    fn wake_followers(&self, ObjectName { namespace, name }: &ObjectName, object: Option<&Watched>) {
+        let labels = object.map(|object| serde_json::from_value(object.labels.clone()).unwrap_or_default());
+        let suspects = self.cluster.suspects.borrow();
+        let keys =
+            suspects.following(|it| it.kind == self.watch.source.kind && it.means(namespace, name, labels.as_ref()));
+        keys.filter(|key| self.problems.contains(&key.id())).for_each(|key| self.neighbours.wakeups.wake(key.clone()));
+    }
+
     fn set_state(&self, state: WatchState) {
         self.cluster.watches.borrow_mut().insert((self.watch.source.clone(), self.namespace.clone()), state);
         self.neighbours.wakeups.housekeeping();
@@ -128,6 +136,9 @@ impl Index for TargetWatch {
     }
 
     fn put(&mut self, object: &Watched, arrival: Arrival) {
+        if self.watch.is_of_related {
+            return self.wake_followers(&object.name, Some(object));
+        }
         let (source, ObjectName { namespace, name }) = (&self.watch.source, &object.name);
         self.cache().inspect(|cache| cache.offer(&source.kind, namespace, name, object.json, false));
         let suspicions = (self.watch.classify)(object.json).inspect_err(|why| {
@@ -153,6 +164,9 @@ impl Index for TargetWatch {
     }
 
     fn remove(&mut self, name: &ObjectName, last: Option<&Watched>) {
+        if self.watch.is_of_related {
+            return self.wake_followers(name, last);
+        }
         if let Some((cache, last)) = self.cache().zip(last) {
             cache.offer(&self.watch.source.kind, &name.namespace, &name.name, last.json, true);
         }

@@ -47,7 +47,11 @@ impl WatchSet {
                 }
             }
             for (watch, namespaces) in wanted.into_values() {
-                let is_everywhere = namespaces.contains(ALL) || watch.source.kind.scope == Scope::Cluster;
+                // Related objects may be in other namespaces than those that a policy names.
+                let may_be_anywhere =
+                    watch.is_of_related && cluster.is_managed() && cluster.namespaces.borrow().is_empty();
+                let is_everywhere =
+                    namespaces.contains(ALL) || watch.source.kind.scope == Scope::Cluster || may_be_anywhere;
                 for namespace in if is_everywhere { BTreeSet::from([ALL]) } else { namespaces } {
                     let id = (Rc::as_ptr(cluster), watch.source.clone(), namespace.to_owned());
                     let task = unwanted.remove(&id).unwrap_or_else(|| {

@@ -2,24 +2,28 @@
 
 use std::rc::Rc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{
     program::{Program, Reading, RepairReading},
-    undo::{Change, Changes, Patch, PatchJournal},
+    undo::{Change, Changes, Patch, PatchJournal, Soak},
 };
 use crate::{
     api::{Cause, ClusterId, Journal, Mode, Target, UndoPolicy, UnreadableJournal},
     cluster::{Kind, Meta, Write},
     engine::{
-        Activity, Details, Diagnose, Failure, Hold, Inputs, Next, Proposal, Repair, Step, StepContext, Verdict, marker,
+        Activity, Certainty, Details, Diagnose, Failure, Hold, Inputs, Next, Proposal, Repair, Step, StepContext,
+        Verdict, after, marker,
     },
     text::{clip, digest, one_line, redact},
 };
 
 /// The marker holds each value and its old one.
 const LONGEST_VALUE: usize = 1024;
+/// Each note of a soak is a write to its record.
+const NOTED_EVERY: SignedDuration = SignedDuration::from_secs(10);
+const LONGEST_UNSEEN: SignedDuration = SignedDuration::from_secs(25);
 
 pub struct DeclaredCase {
     pub program: Rc<Program>,
@@ -28,6 +32,8 @@ pub struct DeclaredCase {
     pub meta: Meta,
     pub reading: Reading,
     pub repair: Option<RepairReading>,
+    /// How many of its related pods are Ready.
+    pub related_pods: Option<u64>,
     /// Whether the repair in hand has sent its patch.
     pub is_patched: bool,
 }
@@ -54,7 +60,7 @@ impl DeclaredCase {
         self.program.spec.repair.as_ref().is_some_and(|repair| repair.undo == UndoPolicy::OnFailure)
     }
 
-    fn fields(&self) -> impl Iterator<Item = &(super::pointer::Pointer, super::expression::Expression)> {
+    fn fields(&self) -> impl Iterator<Item = &(super::pointer::Pointer, super::cel::Expression)> {
         self.program.repair.iter().flat_map(|repair| &repair.set)
     }
 
@@ -104,6 +110,12 @@ impl DeclaredCase {
         of(status).or_else(in_conditions).is_none_or(|observed| observed >= self.meta.generation)
     }
 
+    /// Among its related pods, or else as far as its status counts them.
+    fn working_pods(&self) -> Option<u64> {
+        let counts = ["readyReplicas", "availableReplicas", "readyInstances", "availableNodes", "numberReady"];
+        self.related_pods.or_else(|| counts.iter().find_map(|field| self.object["status"][field].as_u64()))
+    }
+
     /// Says what is still missing.
     fn unless_recovered(&self) -> Result<(), String> {
         let is_verified = self.repair.as_ref().map_or(Ok(false), |repair| repair.is_verified.clone());
@@ -113,6 +125,7 @@ impl DeclaredCase {
             (_, Some(why), _) => Err(format!("waiting, since {why}")),
             (_, _, Err(why)) => Err(format!("waiting, since {why}")),
             (_, _, Ok(false)) => Err("waiting for the Runbook's verify to hold".to_owned()),
+            _ if self.reading.is_unhealthy => Err("waiting for the Runbook's healthy to hold".to_owned()),
             (None, None, Ok(true)) => Ok(()),
         }
     }
@@ -122,13 +135,13 @@ impl DeclaredCase {
         if !journal.runbook.is_empty() && journal.runbook != self.program.digest {
             return Step::first(Next::Superseded("the Runbook was edited".to_owned()));
         } else if is_marked || journal.patch == Patch::Stays {
-            return Step::at(Stage::Verify, self.verify(is_marked, journal));
+            return Step::at(Stage::Verify, self.verify(context, is_marked, journal));
         } else if matches!(&journal.patch, Patch::SentAt(version) if *version != self.meta.resource_version) {
             let message = "the object no longer bears the patch's marker, so someone may have replaced it; unsnag does not patch it again";
             return Step::at(Stage::Patch, Next::Failed(Failure::new("Reverted", message)));
         }
         // Our patch and its undo may have changed `progress`, and so may anyone else. An approval does not cover that.
-        let may_differ = context.changed_at.is_some() && context.policy.mode != Mode::Approve;
+        let may_differ = context.changed_at.is_some() && context.policy.mode != Mode::Approve && !self.is_disruptive();
         let is_as_planned = may_differ || self.subject() == context.subject;
         let next = match context.signature.unless_taken(&self.meta).and_then(|()| self.patch()) {
             Err(hold) => hold.into(),
@@ -139,6 +152,9 @@ impl DeclaredCase {
                 *journal = PatchJournal {
                     patch: Patch::SentAt(self.meta.resource_version.clone()),
                     runbook: self.program.digest.clone(),
+                    soak: None,
+                    most_pods: journal.most_pods.max(self.working_pods()),
+                    has_lost_pods: journal.has_lost_pods,
                 };
                 Next::Change(Write::patch_meta(&self.kind, &self.meta, context.signature.mark(patch, changes)))
             }
@@ -146,15 +162,40 @@ impl DeclaredCase {
         Step::at(Stage::Patch, next)
     }
 
-    fn verify(&self, is_marked: bool, journal: &mut PatchJournal) -> Next {
-        match self.unless_recovered() {
-            Err(why) => {
-                Next::wait(if is_marked && self.undoes() { Activity::Acting } else { Activity::Verifying }, why)
+    /// Time in which nobody looked counts only if nothing can have changed in it.
+    fn soak_after(&self, earlier: Option<Soak>, context: &StepContext) -> Soak {
+        let (now, version) = (context.now, self.meta.resource_version.clone());
+        let is_unchanged = |soak: &Soak| soak.version == version && self.program.related.is_empty();
+        match earlier.filter(|soak| is_unchanged(soak) || now < after(soak.seen_at, LONGEST_UNSEEN)) {
+            Some(soak) if now < after(soak.seen_at, NOTED_EVERY) => soak,
+            earlier => Soak { since: earlier.map_or(now, |soak| soak.since), seen_at: now, version },
+        }
+    }
+
+    fn verify(&self, context: &StepContext, is_marked: bool, journal: &mut PatchJournal) -> Next {
+        // A count of zero is often left out.
+        journal.has_lost_pods |= self.working_pods().unwrap_or_default() < journal.most_pods.unwrap_or_default();
+        journal.most_pods = journal.most_pods.max(self.working_pods());
+        let (activity, soak) = (
+            if is_marked && self.undoes() { Activity::Acting } else { Activity::Verifying },
+            context.policy.rollout.soak,
+        );
+        let recovery = self.unless_recovered();
+        journal.soak = recovery.is_ok().then(|| self.soak_after(journal.soak.take(), context));
+        let soaked_at = journal.soak.as_ref().map(|it| after(it.since, soak.0));
+        match recovery {
+            Err(why) => Next::wait(activity, why),
+            Ok(()) if soaked_at > Some(context.now) => {
+                Next::wait(activity, format!("waiting for the Runbook's verify to hold for {soak}"))
+                    .needing(soak.0)
+                    .until(soaked_at)
             }
             // A cleanup is sent even if its record cannot be saved, and a marker that is gone unexplained is a failure.
             Ok(()) if is_marked && journal.patch != Patch::Stays => {
                 journal.patch = Patch::Stays;
-                Next::wait(Activity::Verifying, "the Runbook's verify holds".to_owned())
+                // Only the marker is left to remove, so the time that the soak took is no reason to fail.
+                Next::wait(Activity::Verifying, "the Runbook's verify holds")
+                    .needing(context.now.duration_since(context.progress_at))
             }
             Ok(()) if is_marked => Next::Cleanup(Write::patch_meta(&self.kind, &self.meta, marker::cleared(json!({})))),
             Ok(()) => Next::Done("no cause is left, and the Runbook's verify holds".to_owned()),
@@ -185,11 +226,18 @@ impl Diagnose for DeclaredCase {
         &self.meta
     }
 
-    fn diagnose(&self, _: Timestamp) -> Verdict {
-        let Reading { causes, failures, .. } = &self.reading;
-        match causes.iter().map(|(_, certainty)| *certainty).min() {
+    fn diagnose(&self, now: Timestamp) -> Verdict {
+        let Reading { causes, failures, is_unhealthy, .. } = &self.reading;
+        // A retry may renew `since`, and must not restart the operator's clock.
+        let through_retries = |certainty| match certainty {
+            Certainty::Waiting(since) if self.program.spec.healthy.is_some() && since <= now => {
+                Certainty::UnlessProgressing(since)
+            }
+            other => other,
+        };
+        match causes.iter().map(|(_, certainty)| *certainty).min().map(through_retries) {
             Some(certainty) => Verdict::stuck(causes.iter().map(|(cause, _)| cause.clone()), certainty),
-            None if failures.is_empty() => Verdict::Healthy,
+            None if failures.is_empty() && !is_unhealthy => Verdict::Healthy,
             None => Verdict::Undecided,
         }
     }
@@ -202,6 +250,7 @@ impl Diagnose for DeclaredCase {
         Details {
             notes,
             is_unverified: self.repair.is_some() && self.unless_recovered().is_err(),
+            is_unhealthy: self.reading.is_unhealthy,
             ..Details::default()
         }
     }
@@ -210,6 +259,10 @@ impl Diagnose for DeclaredCase {
 impl Repair for DeclaredCase {
     fn subject(&self) -> String {
         digest(&[&self.program.digest, &self.reading.progress])
+    }
+
+    fn is_disruptive(&self) -> bool {
+        self.program.disruption.is_some()
     }
 
     fn change(&self, _: &Journal) -> crate::engine::Change {
@@ -231,7 +284,7 @@ impl Repair for DeclaredCase {
             self.fields().map(|(path, value)| clip(&one_line(&redact(&format!("{path} = {}", value.source))), 400));
         Ok(Proposal {
             steps: vec![one_line(&repair.description), "See the target recover".to_owned()],
-            changes: changes.collect(),
+            changes: changes.chain(self.program.disruption.map(|why| format!("is disruptive, since {why}"))).collect(),
             reversible: self.undoes(),
             hold: context.signature.unless_taken(&self.meta).and_then(|()| self.values()).err(),
         })
@@ -242,8 +295,12 @@ impl Repair for DeclaredCase {
     }
 
     fn left_behind(&self, _: &StepContext, journal: &Journal) -> Failure {
-        match (self.undoes(), journal.read().is_ok_and(|journal: PatchJournal| journal.patch == Patch::Stays)) {
-            (true, false) => Failure::new("TimedOut", "the old values are put back").harmless(),
+        let journal: PatchJournal = journal.read().unwrap_or_default();
+        let undone = |but: &str| Failure::new("TimedOut", format!("the old values are put back{but}"));
+        match (self.undoes(), journal.patch == Patch::Stays) {
+            (true, false) if journal.has_lost_pods => undone(", but the target lost a working pod meanwhile"),
+            (true, false) if self.is_disruptive() => undone(", but what a disruptive patch has caused may last"),
+            (true, false) => undone("").harmless(),
             (true, true) => Failure::new("TimedOut", "the patch stays, since the target had recovered for a time"),
             (false, _) => Failure::new("TimedOut", "the patch stays, as the Runbook says"),
         }

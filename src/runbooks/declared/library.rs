@@ -7,7 +7,7 @@ macro_rules! files {
     ($($name:literal),*) => { [$(include_str!(concat!("../../../charts/unsnag/files/runbooks/", $name, ".yaml"))),*] };
 }
 
-pub const FILES: [&str; 9] = files!(
+pub const FILES: [&str; 10] = files!(
     "api-service",
     "argo-cd-application",
     "certificate",
@@ -16,7 +16,8 @@ pub const FILES: [&str; 9] = files!(
     "machine-drain",
     "namespace-terminating",
     "node",
-    "package-install"
+    "package-install",
+    "released-volume"
 );
 
 /// A test sees to it that every file compiles.

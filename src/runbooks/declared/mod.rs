@@ -1,23 +1,24 @@
 //! The `Runbook` kind, as one more runbook of the engine.
 //!
-//! `program` compiles a spec, with `expression` and `pointer`, and `evaluator` runs it on an object. `case` decides from
-//! the results, and `undo` takes a patch back.
+//! `program` compiles a spec, with `cel`, `pointer` and `related`, and runs it on an object. `case` decides from the
+//! results, and `undo` takes a patch back.
 
 mod case;
-mod evaluator;
-mod expression;
+mod cel;
 mod library;
 mod pointer;
 mod program;
+mod related;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod undo;
 
-pub use expression::Fault;
+pub use cel::Fault;
 pub use library::library;
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, collections::BTreeSet, rc::Rc};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -26,10 +27,13 @@ use serde_json::Value;
 use crate::{
     api::{Journal, Problem, RunbookSpec},
     cluster::{Kind, Meta, ReadError, Reader, Weight, Write, decode},
-    engine::{Depth, GatherRequest, Gathered, Runbook, RunbookId, Suspicion, Undo, UndoRequest, Watch},
+    engine::{
+        Certainty, Depth, GatherRequest, Gathered, Onset, Runbook, RunbookId, Suspicion, Undo, UndoRequest, Watch,
+    },
 };
 use case::DeclaredCase;
-use program::Program;
+use cel::Related;
+use program::{Program, Reading};
 use undo::{Changes, Patch, PatchJournal};
 
 pub struct DeclaredRunbook {
@@ -85,9 +89,21 @@ impl DeclaredRunbook {
         self.spec().is_some_and(|spec| spec.repair.is_some())
     }
 
+    pub fn disruption(&self) -> Option<&'static str> {
+        self.program.as_ref()?.disruption
+    }
+
     /// Among the objects that its watch has seen.
     pub fn last_failure(&self) -> Option<ExpressionFailure> {
         self.last_failure.borrow().clone()
+    }
+}
+
+fn note_failure(last: &RefCell<Option<ExpressionFailure>>, meta: &Meta, reading: &Reading) {
+    let object = meta.path();
+    match reading.failures.first().cloned() {
+        Some(why) => drop(last.replace(Some(ExpressionFailure { object, why, at: Timestamp::now() }))),
+        None => drop(last.borrow_mut().take_if(|failure| failure.object == object)),
     }
 }
 
@@ -97,18 +113,24 @@ fn classify(
     json: &str,
 ) -> Result<Vec<Suspicion>, String> {
     let (object, meta) = parse(json)?;
-    let (reading, path) = (program.read(&object), meta.path());
-    match reading.failures.first() {
-        Some(why) => {
-            drop(last_failure.replace(Some(ExpressionFailure { object: path, why: why.clone(), at: Timestamp::now() })))
-        }
-        None => drop(last_failure.borrow_mut().take_if(|failure| failure.object == path)),
+    let reading = program.read(&object, &Related::new());
+    if !reading.lacks_related {
+        note_failure(last_failure, &meta, &reading);
     }
-    match (reading.causes.is_empty(), reading.failures.first()) {
-        (false, _) => Ok(vec![Suspicion::new(Problem::Custom, (meta.uid, reading.progress))]),
-        (true, Some(why)) => Err(why.clone()),
-        (true, None) => Ok(Vec::new()),
-    }
+    // A cause may hold long before its `since`, as for a sync that is given an hour.
+    let not_before = match reading.causes.iter().map(|(_, certainty)| *certainty).min() {
+        Some(Certainty::Waiting(since)) if since > Timestamp::now() && !reading.lacks_related => Some(since),
+        _ => None,
+    };
+    let onset = match reading.failures.first().filter(|_| !reading.lacks_related) {
+        _ if !reading.causes.is_empty() => not_before.map_or(Onset::Now, Onset::At),
+        Some(why) => return Err(why.clone()),
+        None if reading.lacks_related => Onset::Unknown,
+        None if reading.is_unhealthy => Onset::Earlier,
+        None => return Ok(Vec::new()),
+    };
+    let follows = program.followed(&object).into_iter().filter_map(|(_, followed)| followed.ok()).collect();
+    Ok(vec![Suspicion { onset, follows, ..Suspicion::new(Problem::Custom, (meta.uid, reading.progress, not_before)) }])
 }
 
 #[async_trait(?Send)]
@@ -123,10 +145,12 @@ impl Runbook for DeclaredRunbook {
 
     fn watches(&self) -> Vec<Watch> {
         let Some(program) = self.program.clone() else { return Vec::new() };
+        let related: BTreeSet<_> = program.related.iter().map(|it| it.kind.clone()).collect();
         let (owner, last_failure) = (format!("{} {}", self.name, program.digest), self.last_failure.clone());
         let mut watch = Watch::on(&self.kind, move |json| classify(&program, &last_failure, json));
         watch.source.owner = owner;
-        vec![watch]
+        let of_related: Vec<_> = related.iter().map(|kind| watch.of_related(kind)).collect();
+        [vec![watch], of_related].concat()
     }
 
     fn evidence(&self) -> Vec<&Kind> {
@@ -139,15 +163,35 @@ impl Runbook for DeclaredRunbook {
         let Some((object, meta)) = read(reader, &self.kind, &request.namespace, &request.name).await? else {
             return Ok(None);
         };
-        let reading = program.read(&object);
+        let wants_repair = request.depth > Depth::Diagnose || request.is_named;
+        let read_with = |related: &Related| {
+            let repair = wants_repair.then(|| program.read_repair(&object, related, request.now)).flatten();
+            let reading = program.read(&object, related);
+            (reading.lacks_related || repair.as_ref().is_some_and(|repair| repair.lacks_related), reading, repair)
+        };
+        let (mut readings, mut related_pods) = (read_with(&Related::new()), None);
+        if readings.0 || (wants_repair && program.related.iter().any(related::Relation::is_of_pods)) {
+            let (related, failure) = related::read_all(reader, program.followed(&object)).await;
+            (readings, related_pods) = (read_with(&related), related::ready_pods(&program.related, &related));
+            failure.filter(|_| readings.0).map_or(Ok(()), Err)?;
+            note_failure(&self.last_failure, &meta, &readings.1);
+        }
+        let (_, reading, repair) = readings;
         for why in &reading.failures {
             let what = format!("{} {} by the Runbook {}", self.kind.name, meta.path(), self.name);
             reader.note_gap(&what, &ReadError::Malformed(why.clone()), Weight::Essential);
         }
-        let wants_repair = request.depth > Depth::Diagnose || request.is_named;
-        let repair = wants_repair.then(|| program.read_repair(&object, request.now)).flatten();
         let is_patched = request.journal.read::<PatchJournal>().is_ok_and(|journal| !journal.runbook.is_empty());
-        Ok(Some(Box::new(DeclaredCase { program, kind: self.kind.clone(), object, meta, reading, repair, is_patched })))
+        Ok(Some(Box::new(DeclaredCase {
+            program,
+            kind: self.kind.clone(),
+            object,
+            meta,
+            reading,
+            repair,
+            related_pods,
+            is_patched,
+        })))
     }
 
     async fn undo(&self, reader: &Reader, request: &UndoRequest<'_>, journal: &mut Journal) -> Undo {

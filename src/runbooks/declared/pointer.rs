@@ -24,6 +24,19 @@ impl Pointer {
         super::rules::check_path(kind, text).map(|()| Self(names))
     }
 
+    /// Why setting it may take something down that an undo does not bring back.
+    pub fn disruption(&self, kind: &Kind) -> Option<&'static str> {
+        let is_of_kubernetes = !kind.group.contains('.') || kind.group.ends_with(".k8s.io");
+        match self.segments()[..] {
+            _ if format!(".{}", kind.group).ends_with(".cluster.x-k8s.io") => {
+                Some("it changes an object of Cluster API")
+            }
+            ["spec", "replicas"] => Some("it sets /spec/replicas"),
+            ["metadata", "annotations", _] => None,
+            _ => is_of_kubernetes.then_some("it sets more than annotations on one of Kubernetes' own kinds"),
+        }
+    }
+
     pub fn segments(&self) -> Vec<&str> {
         self.0.iter().map(String::as_str).collect()
     }

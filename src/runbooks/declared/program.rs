@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    evaluator::{Evaluator, with_object},
-    expression::{Expression, Fault, Paths},
+    cel::{Evaluator, Expression, Fault, Paths, Related, Scope, with_object},
     pointer::Pointer,
+    related::Relation,
 };
 use crate::{
-    api::{Advice, Cause, DeclaredCause, DeclaredRepair, RunbookSpec},
+    api::{Advice, Cause, DeclaredCause, DeclaredRepair, RelatedObjects, RunbookSpec},
     cluster::Kind,
-    engine::Certainty,
+    engine::{Certainty, Followed},
     text::{digest, one_line, quote, redact},
 };
 
@@ -20,7 +20,11 @@ const LINES_PER_EXPRESSION: usize = 6;
 pub struct Program {
     pub spec: RunbookSpec,
     pub digest: String,
+    pub related: Vec<Relation>,
     causes: Vec<CompiledCause>,
+    healthy: Option<Expression>,
+    /// Why its patch is disruptive.
+    pub disruption: Option<&'static str>,
     progress: Option<Expression>,
     pub repair: Option<CompiledRepair>,
     paths: Paths,
@@ -43,6 +47,8 @@ pub struct CompiledRepair {
 struct Compiler {
     faults: Vec<Fault>,
     paths: Paths,
+    /// The names under `related`.
+    related: Vec<String>,
 }
 
 impl Compiler {
@@ -51,8 +57,29 @@ impl Compiler {
     }
 
     fn expression(&mut self, field: &str, source: &str) -> Option<Expression> {
-        let compiled = Expression::compile(field, source, &["object"], &mut self.paths);
+        let compiled =
+            Expression::compile(field, source, Scope { has_now: false, related: &self.related }, &mut self.paths);
         self.keep(compiled)
+    }
+
+    fn relation(&mut self, index: usize, all: &[RelatedObjects]) -> Relation {
+        let (field, declared) = (format!("spec.related[{index}]"), &all[index]);
+        let kind = Kind::declared(&declared.kind.api_version, &declared.kind.kind);
+        let faults = [
+            super::rules::check_target(&kind).err(),
+            all[..index].iter().any(|earlier| earlier.alias == declared.alias).then_some("an earlier one is called so"),
+            (declared.name.is_some() && declared.labels.is_some()).then_some("give name or labels, and not both"),
+        ];
+        self.faults.extend(faults.into_iter().flatten().map(|why| Fault::new(&field, why)));
+        let mut part =
+            |name: &str, source: &Option<String>| self.expression(&format!("{field}.{name}"), source.as_ref()?);
+        Relation {
+            name: declared.alias.clone(),
+            kind: kind.into(),
+            namespace: part("namespace", &declared.namespace),
+            object_name: part("name", &declared.name),
+            labels: part("labels", &declared.labels),
+        }
     }
 
     fn cause(&mut self, index: usize, cause: &DeclaredCause) -> Option<CompiledCause> {
@@ -78,7 +105,12 @@ impl Compiler {
                 if overlaps { Err("it overlaps an earlier path") } else { Ok(pointer) }
             });
             let pointer = self.keep(pointer.map_err(|why| Fault::new(&field("path"), why)));
-            let value = Expression::compile(&field("value"), &it.value, &["object", "now"], &mut self.paths);
+            let value = Expression::compile(
+                &field("value"),
+                &it.value,
+                Scope { has_now: true, related: &self.related },
+                &mut self.paths,
+            );
             set.extend(pointer.zip(self.keep(value)));
         }
         Some(CompiledRepair { unless, set, verify: self.expression("spec.repair.verify", &repair.verify)? })
@@ -90,8 +122,12 @@ impl Compiler {
 pub struct Reading {
     pub causes: Vec<(Cause, Certainty)>,
     pub progress: String,
-    /// Of `when`, `since` and `progress`.
+    /// Whether `healthy` is false. It is not asked while a cause holds.
+    pub is_unhealthy: bool,
+    /// Of `when`, `since`, `healthy` and `progress`.
     pub failures: Vec<String>,
+    /// Whether an expression has failed for want of related objects.
+    pub lacks_related: bool,
 }
 
 /// What the repair's expressions say of it.
@@ -100,6 +136,7 @@ pub struct RepairReading {
     pub objections: Result<Vec<String>, String>,
     pub values: Result<Vec<Value>, String>,
     pub is_verified: Result<bool, String>,
+    pub lacks_related: bool,
 }
 
 impl Program {
@@ -108,17 +145,43 @@ impl Program {
         if let Err(why) = super::rules::check_target(&kind) {
             compiler.faults.push(Fault::new("spec.target", why));
         }
-        let causes = spec.causes.iter().enumerate().filter_map(|(index, it)| compiler.cause(index, it)).collect();
+        let related = (0..spec.related.len()).map(|index| compiler.relation(index, &spec.related)).collect();
+        // The watch on targets goes by it, and reads nothing else.
         let progress = spec.progress.as_ref().and_then(|source| compiler.expression("spec.progress", source));
+        compiler.related = spec.related.iter().map(|it| it.alias.clone()).collect();
+        let healthy = spec.healthy.as_ref().and_then(|source| compiler.expression("spec.healthy", source));
+        let causes = spec.causes.iter().enumerate().filter_map(|(index, it)| compiler.cause(index, it)).collect();
         let repair = spec.repair.as_ref().and_then(|repair| compiler.repair(&kind, repair));
-        let Compiler { faults, paths } = compiler;
+        let disruption = repair.iter().flat_map(|it| &it.set).find_map(|(path, _)| path.disruption(&kind));
+        let Compiler { faults, paths, .. } = compiler;
         if !faults.is_empty() {
             return Err(faults);
         }
-        Ok(Self { spec: spec.clone(), digest: digest(&[&json!(spec).to_string()]), causes, progress, repair, paths })
+        Ok(Self {
+            spec: spec.clone(),
+            digest: digest(&[&json!(spec).to_string()]),
+            related,
+            causes,
+            healthy,
+            disruption,
+            progress,
+            repair,
+            paths,
+        })
     }
 
-    pub fn read(&self, object: &Value) -> Reading {
+    /// By each name under `related`, which objects it means for this target.
+    pub fn followed(&self, object: &Value) -> Vec<(String, Result<Followed, String>)> {
+        if self.related.is_empty() {
+            return Vec::new();
+        }
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
+        with_object(&self.paths, object, &Related::new(), Timestamp::UNIX_EPOCH, |evaluator| {
+            self.related.iter().map(|it| (it.name.clone(), it.follow(evaluator, namespace))).collect()
+        })
+    }
+
+    pub fn read(&self, object: &Value, related: &Related) -> Reading {
         let read = |evaluator: &Evaluator| {
             let mut reading = Reading::default();
             for (declared, compiled) in self.spec.causes.iter().zip(&self.causes) {
@@ -127,19 +190,24 @@ impl Program {
                     Err(why) => reading.failures.push(why),
                 }
             }
-            // Progress matters only to what is stuck.
-            match self.progress.as_ref().filter(|_| !reading.causes.is_empty()).map(|it| evaluator.value(it)) {
+            match self.healthy.as_ref().filter(|_| reading.causes.is_empty()).map(|it| evaluator.truth(it)) {
+                Some(Ok(is_healthy)) => reading.is_unhealthy = !is_healthy,
+                Some(Err(why)) => reading.failures.push(why),
+                None => {}
+            }
+            // Progress matters only to what may be stuck.
+            let may_be_stuck = !reading.causes.is_empty() || reading.is_unhealthy || evaluator.lacks_related();
+            match self.progress.as_ref().filter(|_| may_be_stuck).map(|it| evaluator.value(it)) {
                 Some(Ok(value)) => reading.progress = digest(&[&value.to_string()]),
                 Some(Err(why)) => reading.failures.push(why),
                 None => {}
             }
-            reading
+            Reading { lacks_related: evaluator.lacks_related(), ..reading }
         };
-        let reading = with_object(&self.paths, object, Timestamp::UNIX_EPOCH, read);
-        reading.unwrap_or_else(|why| Reading { failures: vec![why], ..Reading::default() })
+        with_object(&self.paths, object, related, Timestamp::UNIX_EPOCH, read)
     }
 
-    pub fn read_repair(&self, object: &Value, now: Timestamp) -> Option<RepairReading> {
+    pub fn read_repair(&self, object: &Value, related: &Related, now: Timestamp) -> Option<RepairReading> {
         let (declared, compiled) = self.spec.repair.as_ref().zip(self.repair.as_ref())?;
         let read = |evaluator: &Evaluator| {
             let objection = |(when, declared): (&Expression, &crate::api::Unless)| {
@@ -149,14 +217,10 @@ impl Program {
                 objections: compiled.unless.iter().zip(&declared.unless).filter_map(objection).collect(),
                 values: compiled.set.iter().map(|(_, value)| evaluator.scalar(value)).collect(),
                 is_verified: evaluator.truth(&compiled.verify),
+                lacks_related: evaluator.lacks_related(),
             }
         };
-        let failed = |why: String| RepairReading {
-            objections: Err(why.clone()),
-            values: Err(why.clone()),
-            is_verified: Err(why),
-        };
-        Some(with_object(&self.paths, object, now, read).unwrap_or_else(failed))
+        Some(with_object(&self.paths, object, related, now, read))
     }
 }
 

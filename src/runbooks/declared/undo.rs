@@ -1,5 +1,6 @@
 //! What a Runbook's patch leaves in its marker and its journal. The undo needs nothing else, not even the Runbook.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -7,12 +8,28 @@ use super::pointer::Pointer;
 use crate::{cluster::Meta, engine::marker};
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct PatchJournal {
     pub patch: Patch,
     /// The digest of the spec that the patch came from.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub runbook: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Soak>,
+    /// The most working pods that were counted, and whether fewer were since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most_pods: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_pods: bool,
+}
+
+/// Since when `verify` has held, and when and at which resourceVersion that was last noted.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Soak {
+    pub since: Timestamp,
+    pub seen_at: Timestamp,
+    pub version: String,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]

@@ -47,6 +47,7 @@ impl Runbook for KubeconfigRunbook {
             target: clusters.target.clone(),
             classify: Rc::new(classify_secret),
             is_optional: false,
+            is_of_related: false,
         };
         vec![clusters.clone(), secrets(KUBECONFIG_TYPE), secrets(OIDC_TYPE)]
     }

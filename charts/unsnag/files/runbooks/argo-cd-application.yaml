@@ -92,3 +92,6 @@ spec:
           .map(r, r.?kind.orValue('') + '/' + r.?name.orValue('') + ': ' + r.health.?message.orValue('Degraded'))
       advice:
         - Find the resource with `argocd app get $(namespace)/$(name)`, and diagnose it in its own cluster.
+
+  # A sync clears the error of the one before it.
+  healthy: "!has(object.operation) || has(object.metadata.deletionTimestamp)"

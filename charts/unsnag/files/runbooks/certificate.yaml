@@ -10,6 +10,20 @@ metadata:
 spec:
   target: {apiVersion: cert-manager.io/v1, kind: Certificate}
   causes:
+    # Of two Certificates with one Secret, cert-manager issues only for the one that the Secret names.
+    - reason: SecretShared
+      when: >-
+        object.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'False'
+          && c.?reason.orValue('') == 'IncorrectCertificate')
+        && !object.status.conditions.exists(c, c.type == 'Issuing') && !has(object.metadata.deletionTimestamp)
+      since: >-
+        object.status.conditions.filter(c, c.type == 'Ready')
+        .map(c, c.?lastTransitionTime.orValue(object.metadata.creationTimestamp))[0]
+      message: another Certificate writes the same Secret, so this one is never issued
+      evidence:
+        - object.status.conditions.filter(c, c.type == 'Ready').map(c, c.?message.orValue(''))
+      advice:
+        - Give each Certificate a `secretName` of its own, or delete one. A renewal does not help.
     - reason: IssuanceFailed
       when: >-
         object.?status.?conditions.orValue([]).exists(c, c.type == 'Issuing' && c.status == 'False'
@@ -79,3 +93,7 @@ spec:
         - object.status.conditions.filter(c, c.type == 'Ready').map(c, c.?message.orValue(''))
       advice:
         - If nothing is being issued, check that cert-manager's controller is running.
+
+  healthy: >-
+    object.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+    || object.?spec.?renewal.?policy.orValue('') == 'Disabled' || has(object.metadata.deletionTimestamp)

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../schemas/runbook.json
 # Checked against kustomize-controller 1.9.4. `status.observedGeneration` stays behind while a Kustomization fails, so
 # these read the condition's own. Each retry resets the condition's time, so a failure that is retried is dated from
-# `status.history`.
+# `status.history`. An entry there is used again when the same failure comes back, so the last success counts too.
 apiVersion: unsnag.dev/v1alpha1
 kind: Runbook
 metadata:
@@ -31,7 +31,8 @@ spec:
         && !object.?spec.?suspend.orValue(false) && !has(object.metadata.deletionTimestamp)
       since: >-
         object.status.conditions.filter(c, c.type == 'Ready')
-        .map(c, has(c.lastTransitionTime) ? c.lastTransitionTime : object.metadata.creationTimestamp)[0]
+        .map(c, has(c.lastTransitionTime) && !c.?message.orValue('').contains('path not found')
+          ? c.lastTransitionTime : object.metadata.creationTimestamp)[0]
       message: the source has no artifact, or the path is not in it
       evidence:
         - object.status.conditions.filter(c, c.type == 'Ready').map(c, c.?message.orValue(''))
@@ -60,9 +61,9 @@ spec:
           && c.?observedGeneration.orValue(0) == object.metadata.?generation.orValue(0))
         && !object.?spec.?suspend.orValue(false) && !has(object.metadata.deletionTimestamp)
       since: >-
-        object.status.?history.orValue([]).size() > 0
-        && object.status.history[0].lastReconciledStatus != 'ReconciliationSucceeded'
-        ? object.status.history[0].firstReconciled : object.metadata.creationTimestamp
+        (object.status.?history.orValue([]).map(h, h.lastReconciledStatus == 'ReconciliationSucceeded',
+          timestamp(h.?lastReconciled.orValue(h.firstReconciled)))
+        + [timestamp(object.status.?history[?0].firstReconciled.orValue(object.metadata.creationTimestamp))]).max()
       message: Flux cannot apply or prune the objects
       evidence:
         - object.status.conditions.filter(c, c.type == 'Ready').map(c, c.?message.orValue(''))
@@ -79,9 +80,9 @@ spec:
           && c.?observedGeneration.orValue(0) == object.metadata.?generation.orValue(0))
         && !object.?spec.?suspend.orValue(false) && !has(object.metadata.deletionTimestamp)
       since: >-
-        object.status.?history.orValue([]).size() > 0
-        && object.status.history[0].lastReconciledStatus != 'ReconciliationSucceeded'
-        ? object.status.history[0].firstReconciled : object.metadata.creationTimestamp
+        (object.status.?history.orValue([]).map(h, h.lastReconciledStatus == 'ReconciliationSucceeded',
+          timestamp(h.?lastReconciled.orValue(h.firstReconciled)))
+        + [timestamp(object.status.?history[?0].firstReconciled.orValue(object.metadata.creationTimestamp))]).max()
       message: the objects were applied, but do not become healthy
       evidence:
         - object.status.conditions.filter(c, c.type == 'Ready').map(c, c.?message.orValue(''))
@@ -104,3 +105,23 @@ spec:
         - object.status.conditions.filter(c, c.type == 'Ready').map(c, c.?message.orValue(''))
       advice:
         - Mend the dependency, or correct `spec.dependsOn`. This one then goes on by itself.
+
+    - reason: RetryingAfterFailure
+      when: >-
+        object.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'Unknown')
+        && object.status.?history[?0].lastReconciledStatus.orValue('ReconciliationSucceeded') != 'ReconciliationSucceeded'
+        && object.status.history[0].?metadata.revision == object.status.?lastAttemptedRevision
+        && !object.?spec.?suspend.orValue(false) && !has(object.metadata.deletionTimestamp)
+      since: >-
+        (object.status.?history.orValue([]).map(h, h.lastReconciledStatus == 'ReconciliationSucceeded',
+          timestamp(h.?lastReconciled.orValue(h.firstReconciled)))
+        + [timestamp(object.status.?history[?0].firstReconciled.orValue(object.metadata.creationTimestamp))]).max()
+      message: Flux is trying a revision again that has failed before
+      evidence:
+        - >-
+          'the last try ended as ' + object.status.history[0].lastReconciledStatus
+      advice:
+        - Flux clears the error during a try. `flux events --for Kustomization/$(name) -n $(namespace)` shows the last one.
+  healthy: >-
+    object.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+    || object.?spec.?suspend.orValue(false) || has(object.metadata.deletionTimestamp)

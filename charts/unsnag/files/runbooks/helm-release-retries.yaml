@@ -43,6 +43,22 @@ spec:
       advice:
         - Mend what made the release fail first, or the next try fails in the same way.
         - Then `flux reconcile helmrelease $(name) -n $(namespace) --reset` asks for another try, as the repair does.
+    # Under the strategy RetryOnFailure, Flux never gives up, and so never says Stalled.
+    - reason: RetryingAfterFailure
+      when: >-
+        object.?status.?conditions.orValue([]).exists(c, c.type == 'Released' && c.status == 'False'
+          && c.?observedGeneration.orValue(0) == object.metadata.?generation.orValue(0))
+        && (object.status.conditions.exists(c, c.type == 'Reconciling' && c.?message.orValue('').startsWith('retrying after'))
+          || object.?spec[?object.status.?lastAttemptedReleaseAction.orValue('')].strategy.name.orValue('') == 'RetryOnFailure')
+        && !object.?spec.?suspend.orValue(false) && !has(object.metadata.deletionTimestamp)
+      message: the release has failed, and Flux keeps trying it again
+      evidence:
+        - object.status.conditions.filter(c, c.type == 'Released').map(c, c.?message.orValue(''))
+      advice:
+        - Fix what makes the release fail. Flux then goes on by itself.
+  healthy: >-
+    object.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+    || object.?spec.?suspend.orValue(false) || has(object.metadata.deletionTimestamp)
   progress: >-
     string(object.metadata.?generation.orValue(0))
     + ' ' + object.?status.?lastAttemptedRevision.orValue('')
@@ -50,6 +66,8 @@ spec:
   repair:
     description: Ask Flux to try the release again
     unless:
+      - when: "!object.?status.?conditions.orValue([]).exists(c, c.type == 'Stalled' && c.status == 'True')"
+        message: Flux has not given up, and tries again by itself
       - when: object.?spec.?upgrade.?remediation.?strategy.orValue('') == 'uninstall'
         message: Flux would uninstall the release if the upgrade failed again
     # Flux resets its count of failures only when the two values are equal.

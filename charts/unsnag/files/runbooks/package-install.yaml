@@ -140,3 +140,7 @@ spec:
       advice:
         - >-
           `kctrl package installed status -i $(name) -n $(namespace)` shows the step that fails.
+
+  healthy: >-
+    object.?status.?conditions.orValue([]).exists(c, c.type == 'ReconcileSucceeded')
+    || object.?spec.?paused.orValue(false) || object.?spec.?canceled.orValue(false)

@@ -1,0 +1,1 @@
+../charts/unsnag/files/runbooks/released-volume.yaml
