@@ -219,6 +219,9 @@ fn of_status(key: &str, value: &Value, depth: usize) -> Keep {
         Value::Array(list) if status::is_word_key(key) && list.iter().all(Value::is_string) => {
             Keep::Value(list.iter().filter_map(Value::as_str).take(8).map(message).collect())
         }
+        Value::String(_) if depth == 0 && key.ends_with("Name") && references::is_key(key, value) => {
+            Keep::Value(reference(value, depth))
+        }
         Value::Object(_) if key.ends_with("Ref") => Keep::Value(reference(value, depth)),
         _ => Keep::Within,
     }

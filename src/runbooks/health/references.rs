@@ -108,7 +108,7 @@ fn reference(key: &str, value: &Value, object: &Value) -> Option<Reference> {
     let (namespace, name) = name
         .split_once('/')
         .map_or((text(&value["namespace"]), name), |(namespace, name)| (namespace.to_owned(), name));
-    let stem = ["Refs", "Ref", "Reference", "Name"]
+    let stem = ["Refs", "Ref", "Reference", "CRName", "Name"]
         .iter()
         .find_map(|suffix| key.strip_suffix(suffix))
         .unwrap_or(key)

@@ -38,7 +38,7 @@ const TONES: [(Tone, &[&str]); 8] = [
         "skipped", "ignored", "unmanaged", "not managed", "not configured", "not enabled", "not required",
         "not applicable", "approval", "retired", "powered off", "shutdown"]),
     (Tone::Doubt, &["unavailable", "not ready", "unready", "not available", "not healthy", "offline", "disconnected",
-        "stuck", "blocked", "warning", "warn", "expired"]),
+        "no matching", "stuck", "blocked", "warning", "warn", "expired"]),
     (Tone::Starting, &["pending", "creating", "provisioning", "initializing", "installing", "starting", "scheduling",
         "deleting", "terminating"]),
     (Tone::Busy, &["progress", "progressing", "updating", "upgrading", "scaling", "rolling", "reconciling", "waiting",

@@ -29,7 +29,7 @@ pub enum Standing {
     Held,
     Failing(Vec<Cause>),
     /// The hub has the news, and has not passed it on.
-    Stale(Cause),
+    Stale(Box<Cause>),
     Waiting(Vec<Cause>),
 }
 
@@ -78,8 +78,8 @@ impl Facts {
                     continue;
                 }
                 Standing::Failing(causes) => definite.extend(causes),
-                Standing::Stale(cause) if self.is_at_rest(member, now) => stale.push(cause),
-                Standing::Stale(cause) => waiting.push(cause),
+                Standing::Stale(cause) if self.is_at_rest(member, now) => stale.push(*cause),
+                Standing::Stale(cause) => waiting.push(*cause),
                 Standing::Waiting(causes) => waiting.extend(causes),
             }
             blockers.push(&member.cluster_name);
@@ -162,11 +162,11 @@ impl Facts {
                 seen(stage.cause(Reason::WorkSyncFailed, "the hub cannot write the member's Work"))
                     .advise("This is on the hub alone. Fix the envelope or the namespace that the evidence names; a member that is leaving must join again."),
             ]),
-            _ if stage >= Stage::Applied && is_reported_done => Standing::Stale(
+            _ if stage >= Stage::Applied && is_reported_done => Standing::Stale(Box::new(
                 seen(stage.cause(Reason::StaleBindingStatus, "the member has finished, and the hub's status has not caught up"))
                     .seen(format!("Its Works are applied and available: {}", some_of(self.works(name).map(|work| work.metadata.path()))))
                     .advise("ResyncBinding wakes the hub for this binding. So does a restart of the hub agent."),
-            ),
+)),
             (Stage::Applied | Stage::DiffReported, Truth::False) if !of_manifests.is_empty() => Standing::Failing(of_manifests),
             (Stage::Available, Truth::False) if !of_manifests.is_empty() => Standing::Waiting(of_manifests),
             (Stage::Available, Truth::False) => {

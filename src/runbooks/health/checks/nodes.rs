@@ -61,7 +61,9 @@ fn unhealthy(item: &Item, condition: &Condition) -> Sign {
 /// A node that is only cordoned keeps its pods. A drain has taken all but those that it may not.
 fn blocked_drain(snapshot: &Snapshot, item: &Item, node: &Node) -> Vec<Sign> {
     let mut pods = snapshot.pods_on(node.name());
-    pods.retain(|pod| pod.is_movable() && !pod.metadata.is_deleting());
+    let is_meant_to_stay =
+        |pod: &Pod| pod.spec.tolerations.iter().any(|it| it.key == "node.kubernetes.io/unschedulable");
+    pods.retain(|pod| pod.is_movable() && !pod.metadata.is_deleting() && !is_meant_to_stay(pod));
     let obstacle = |pod: &&Pod| {
         by_budget(snapshot, item, pod).or_else(|| by_annotation(snapshot, item, pod).filter(|_| node.is_retiring()))
     };

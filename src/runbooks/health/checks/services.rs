@@ -51,7 +51,8 @@ pub fn check(snapshot: &Snapshot, item: &Item) -> Option<Vec<Sign>> {
                 item.kubectl("describe"),
             )
             .blaming(Blame::Controller("load-balancer".to_owned()));
-        Sign::vague(cause, Level::Waiting(item.changed_at()))
+        let said = item.status.symptoms.iter().map(|it| format!("{}: {}: {}", item.id, it.fact, it.message));
+        Sign::vague(said.fold(cause, Cause::seen), Level::Waiting(item.changed_at()))
     });
     Some(backend_signs(snapshot, item).into_iter().chain(no_balancer).collect())
 }

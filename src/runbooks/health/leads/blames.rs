@@ -60,7 +60,7 @@ impl Snapshot {
                 .map(|name| Lead::new(&in_namespace("v1", "PersistentVolumeClaim", name), Link::Needs))
                 .collect(),
             Blame::Devices(names) => self.devices(from, names, cause),
-            Blame::Missing(object) => self.maker_of_missing(&self.identify(object), cause),
+            Blame::Missing(object) => self.maker_of_missing(from, &self.identify(object), cause),
             Blame::Setting(object) => {
                 let id = self.identify(object);
                 self.under_budget(&id)
@@ -78,6 +78,11 @@ impl Snapshot {
             let nodes = self.nodes_of(cause);
             let is_sick = |node: &&Item| node.view::<Node>().is_some_and(|node| node.bad_conditions().next().is_some());
             leads.extend(needs(nodes.iter().copied().filter(|_| nodes.iter().all(is_sick)).take(1)));
+        }
+        // An upgrade's pod drains its own node in an init container.
+        if cause.is(InitContainerWaiting) {
+            let is_cordoned = |node: &&Item| node.view::<Node>().is_some_and(|node| node.spec.unschedulable);
+            leads.extend(needs(self.nodes_of(cause).into_iter().filter(|node| from.is("Job") && is_cordoned(node))));
         }
         leads
     }
@@ -173,7 +178,7 @@ impl Snapshot {
         leads
     }
 
-    fn maker_of_missing(&self, missing: &Id, cause: &Cause) -> Vec<Lead> {
+    fn maker_of_missing(&self, from: &Id, missing: &Id, cause: &Cause) -> Vec<Lead> {
         if !missing.is("Secret") && !missing.is("ConfigMap") {
             return Vec::new();
         }
@@ -189,7 +194,12 @@ impl Snapshot {
         let of_controllers = silent.flat_map(|maker| {
             needs(self.stopped_controllers(&maker.id.group)).into_iter().map(|it| it.through(&maker.id))
         });
-        let leads = of_controllers.chain(makers.iter().map(lead)).chain(needs(self.namesakes(missing)));
+        // An owner that only waits for what it owns has passed the name on, and does not make it.
+        let owners: Vec<_> =
+            self.item(from).into_iter().flat_map(|item| self.ancestors(item)).map(|it| &it.id).collect();
+        let only_waits = |it: &&Item| owners.contains(&&it.id) && !self.trouble(&it.id).is_some_and(|it| it.explains);
+        let namesakes = self.namesakes(missing).into_iter().filter(|it| !only_waits(it));
+        let leads = of_controllers.chain(makers.iter().map(lead)).chain(needs(namesakes));
         leads.map(|lead| lead.through(missing)).collect()
     }
 

@@ -110,6 +110,11 @@ impl Snapshot {
             }
             leads.extend(trouble.into_iter().flat_map(|trouble| self.repositories(item, trouble, reference)));
         }
+        // A hub keeps what belongs to a member in a namespace of that member's name.
+        let is_its_member = |id: &&Id| {
+            id.namespace.is_empty() && !is_built_in(&id.group) && shared_labels(&id.group, &item.id.group) >= 2
+        };
+        leads.extend(self.named(&item.id.namespace).iter().filter(is_its_member).map(|id| Lead::new(id, Link::Hints)));
         leads
     }
 

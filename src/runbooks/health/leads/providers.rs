@@ -81,8 +81,13 @@ impl Snapshot {
         let is_named_after = |item: &&Item| {
             let rest = missing.name.strip_prefix(&item.id.name);
             let names_it = item.references.iter().any(|reference| reference.name == missing.name);
-            item.id.namespace == missing.namespace
-                && (names_it || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-')))
+            match item.id.namespace.as_str() {
+                "" => item.id.name == missing.name,
+                own => {
+                    own == missing.namespace
+                        && (names_it || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-')))
+                }
+            }
         };
         // One that only applies manifests writes nothing of its own, and one that misses it too does not make it.
         let misses_it = |item: &Item| {

@@ -56,6 +56,8 @@ fn list(part: &Value) -> Vec<Condition> {
 impl Condition {
     fn of(condition: &Value) -> Self {
         let (name, status) = (text(&condition["type"]), text(&condition["status"]));
+        let errors: Vec<_> =
+            items(&condition["errors"]).map(|error| text(&error["message"])).filter(|it| !it.is_empty()).collect();
         let holds = match status.to_lowercase().as_str() {
             // Argo CD lists a condition only while it holds.
             "true" | "" => Some(true),
@@ -68,7 +70,7 @@ impl Condition {
             holds,
             status: if status.is_empty() { "True".to_owned() } else { status },
             reason: text(&condition["reason"]),
-            message: text(&condition["message"]),
+            message: if errors.is_empty() { text(&condition["message"]) } else { errors.join("; ") },
             severity: text(&condition["severity"]),
             since: time(&condition["lastTransitionTime"]),
         }
@@ -96,7 +98,9 @@ impl Condition {
     }
 
     fn has_restful_reason(&self) -> bool {
-        tone(&self.reason) == Tone::Rest && !Words::of(&self.message).is_grave()
+        // With the status Unknown, what has stopped may be a heartbeat.
+        let is_sure = self.holds.is_some() || !Words::of(&self.reason).ends_with_any(&["stopped"]);
+        is_sure && tone(&self.reason) == Tone::Rest && !Words::of(&self.message).is_grave()
     }
 
     fn level(&self, summary: &Summary, undated: Timestamp) -> Option<Level> {
@@ -108,14 +112,29 @@ impl Condition {
             Some(true) if is_negative && (of_type == Tone::Failure || reason.tone() == Tone::Failure) => Level::Failed,
             Some(true) if is_negative => waiting,
             Some(true) if !self.is_positive() && matches!(of_type, Tone::Busy | Tone::Starting) => Level::Busy,
+            Some(true) if summary.health == Health::Unsure && !self.is_positive() && reason.tone() == Tone::Busy => {
+                Level::Busy
+            }
             Some(true) => return None,
             _ if is_negative || self.has_restful_reason() => return None,
             Some(false) if reason.tone() == Tone::Failure => Level::Failed,
             Some(false) if self.is_positive() => waiting,
             // Succeeded is Unknown for as long as a run lasts.
             None if is_primary && (!self.is(&["succeeded"]) || reason.tone() == Tone::Failure) => waiting,
+            // Some put a mere number in the message of such a condition.
+            None if summary.health == Health::Unsure
+                && self.is_positive()
+                && self.words.ends_with_any(&["available"])
+                && self.message.contains(' ') =>
+            {
+                waiting
+            }
             // Its polarity is not known, so it counts only if it leads to something that has failed.
-            Some(false) | None if summary.health == Health::Unsure && !self.message.is_empty() => Level::Busy,
+            Some(false) | None
+                if summary.health == Health::Unsure && (!self.message.is_empty() || of_type == Tone::Done) =>
+            {
+                Level::Busy
+            }
             Some(false) | None => return None,
         };
         let level = match self.severity.as_str() {
