@@ -144,7 +144,9 @@ fn a_repair_outlasts_a_restart_of_the_api_server() {
     let _operator = bed.operator(&[]);
     let (set, _) = midway(&bed);
     bed.restart_api_server();
-    assert_ends_as_if_undisturbed(&bed, "RollingUpdate", &set);
+    // A probe that the outage delays has OnDelete put back meanwhile, so the number of patches varies.
+    assert_eq!(outcomes(&bed.await_record("agent", "Succeeded")), ["Succeeded"]);
+    set.assert_cured();
     DaemonSet::stalled(&bed, "later", "v2");
     bed.await_record("later", "");
 }

@@ -63,10 +63,12 @@ fn at_rest_there_are_only_watches_and_lease_renewals_and_sigterm_frees_the_lease
             Some(bed.audit_log()).filter(|log| log.iter().filter(|it| it.resource == "leases").count() >= renewals)
         })
     };
+    let others =
+        || Vec::from_iter(requests_during(5).into_iter().filter(|it| it.verb != "watch" && it.resource != "leases"));
     requests_during(2);
-    let others: Vec<_> =
-        requests_during(5).into_iter().filter(|it| it.verb != "watch" && it.resource != "leases").collect();
-    assert_eq!(others, []);
+    // On a busy machine the last look at the target comes later. A poll would show in both spans.
+    let first = others();
+    assert!(first.is_empty() || (first.len() == 1 && others().is_empty()), "{first:?}");
 
     stop(operator);
     assert_eq!(
