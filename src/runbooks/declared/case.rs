@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     program::{Program, Reading, RepairReading},
+    rules::check_version,
     undo::{Change, Changes, Patch, PatchJournal, Soak},
 };
 use crate::{
@@ -67,10 +68,7 @@ impl DeclaredCase {
     fn values(&self) -> Result<&[Value], Hold> {
         let repair = self.repair.as_ref().ok_or_else(|| expression_failed("the Runbook has no repair"))?;
         self.reading.failures.first().map_or(Ok(()), |why| Err(expression_failed(why)))?;
-        let declared = self.kind.preferred_api_version();
-        if let Some(served) = self.object["apiVersion"].as_str().filter(|served| *served != declared) {
-            return Err(expression_failed(&format!("it is written for {declared}, and this cluster serves {served}")));
-        }
+        check_version(&self.kind, &self.object).map_err(|why| expression_failed(&why))?;
         let objections = repair.objections.as_ref().map_err(|why| expression_failed(why))?;
         Hold::unless_clear(objections.iter().map(|message| Cause::new("HeldByRunbook", message)))?;
         let values = repair.values.as_ref().map_err(|why| expression_failed(why))?;

@@ -33,7 +33,7 @@ use crate::{
 };
 use case::DeclaredCase;
 use cel::Related;
-use program::{Program, Reading};
+use program::{Program, Reading, RepairReading};
 use undo::{Changes, Patch, PatchJournal};
 
 pub struct DeclaredRunbook {
@@ -165,18 +165,26 @@ impl Runbook for DeclaredRunbook {
         };
         let wants_repair = request.depth > Depth::Diagnose || request.is_named;
         let read_with = |related: &Related| {
-            let repair = wants_repair.then(|| program.read_repair(&object, related, request.now)).flatten();
-            let reading = program.read(&object, related);
-            (reading.lacks_related || repair.as_ref().is_some_and(|repair| repair.lacks_related), reading, repair)
+            (
+                program.read(&object, related),
+                wants_repair.then(|| program.read_repair(&object, related, request.now)).flatten(),
+            )
         };
-        let (mut readings, mut related_pods) = (read_with(&Related::new()), None);
-        if readings.0 || (wants_repair && program.related.iter().any(related::Relation::is_of_pods)) {
+        let lacks_related = |reading: &Reading, repair: &Option<RepairReading>| {
+            reading.lacks_related || repair.as_ref().is_some_and(|repair| repair.lacks_related)
+        };
+        let (mut reading, mut repair) = read_with(&Related::new());
+        let mut related_pods = None;
+        let counts_pods = wants_repair && program.related.iter().any(related::Relation::is_of_pods);
+        if lacks_related(&reading, &repair) || counts_pods {
             let (related, failure) = related::read_all(reader, program.followed(&object)).await;
-            (readings, related_pods) = (read_with(&related), related::ready_pods(&program.related, &related));
-            failure.filter(|_| readings.0).map_or(Ok(()), Err)?;
-            note_failure(&self.last_failure, &meta, &readings.1);
+            (reading, repair) = read_with(&related);
+            if let Some(error) = failure.filter(|_| lacks_related(&reading, &repair)) {
+                return Err(error);
+            }
+            related_pods = related::ready_pods(&program.related, &related);
+            note_failure(&self.last_failure, &meta, &reading);
         }
-        let (_, reading, repair) = readings;
         for why in &reading.failures {
             let what = format!("{} {} by the Runbook {}", self.kind.name, meta.path(), self.name);
             reader.note_gap(&what, &ReadError::Malformed(why.clone()), Weight::Essential);

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     cel::{Evaluator, Expression, Related},
     parse,
+    rules::check_version,
 };
 use crate::{
     api::Selector,
@@ -77,13 +78,9 @@ async fn read(reader: &Reader, followed: &Followed) -> Result<Vec<String>, ReadE
     }
 }
 
-/// In another version, its fields may be elsewhere, and a guard would find nothing.
 fn parsed(kind: &Kind, json: &str) -> Result<Value, String> {
-    let ((object, _), declared) = (parse(json)?, kind.preferred_api_version());
-    match object["apiVersion"].as_str().filter(|served| *served != declared) {
-        Some(served) => Err(format!("it is written for {declared}, and this cluster serves {served}")),
-        None => Ok(object),
-    }
+    let (object, _) = parse(json)?;
+    check_version(kind, &object).map(|()| object)
 }
 
 /// With the first failure that is the cluster's, and not the Runbook's.

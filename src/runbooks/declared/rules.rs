@@ -41,3 +41,12 @@ pub fn check_path(kind: &Kind, path: &str) -> Result<(), &'static str> {
     let kind = format!("{}/{}", kind.group, kind.name).replace(char::is_whitespace, "");
     check(|rules| &rules.paths, &format!("{kind} {}", path.replace('\n', " ")))
 }
+
+/// In another version a field may be elsewhere, so a path would mean something else, and a guard would find nothing.
+pub fn check_version(kind: &Kind, object: &serde_json::Value) -> Result<(), String> {
+    let declared = kind.preferred_api_version();
+    match object["apiVersion"].as_str().filter(|served| *served != declared) {
+        Some(served) => Err(format!("it is written for {declared}, and this cluster serves {served}")),
+        None => Ok(()),
+    }
+}
