@@ -582,6 +582,20 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              operator:
+                description: The operator that last reported on it.
+                nullable: true
+                properties:
+                  lease:
+                    description: The namespace/name of the Lease that it renews. It has none without leader election.
+                    nullable: true
+                    type: string
+                  stoppedAt:
+                    description: When it stopped, if that was a clean stop.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
               targets:
                 description: How many objects it governs. A namespaceSelector is not applied, so with one this is the most that it can be.
                 format: uint32
@@ -753,6 +767,11 @@ spec:
             description: What unsnag found and did.
             nullable: true
             properties:
+              announced:
+                description: The latest news of this record that the webhook has taken.
+                items:
+                  type: string
+                type: array
               attempts:
                 description: The latest repairs that changed something.
                 items:
@@ -2273,6 +2292,20 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              operator:
+                description: The operator that last reported on it.
+                nullable: true
+                properties:
+                  lease:
+                    description: The namespace/name of the Lease that it renews. It has none without leader election.
+                    nullable: true
+                    type: string
+                  stoppedAt:
+                    description: When it stopped, if that was a clean stop.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
               proofs:
                 description: The operator's notes on what each ring has run.
                 items:

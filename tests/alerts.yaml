@@ -99,45 +99,45 @@ tests:
   - name: a halt alerts at once
     interval: 1m
     input_series:
-      - {series: 'unsnag_policies{job="unsnag", state="halted"}', values: 0x5 1x5}
+      - {series: 'unsnag_policy_info{job="unsnag", kind="RemediationPolicy", policy="cni", state="halted"}', values: _x6 1x5}
     alert_rule_test:
       - {alertname: UnsnagPolicyHalted, eval_time: 4m}
       - alertname: UnsnagPolicyHalted
         eval_time: 7m
         exp_alerts:
-          - exp_labels: {job: unsnag, severity: critical}
+          - exp_labels: {job: unsnag, kind: RemediationPolicy, policy: cni, severity: critical}
             exp_annotations:
-              summary: A policy has reached limits.maxFailed, and starts no repair.
+              summary: The policy cni has reached limits.maxFailed, and starts no repair.
               description: Run `unsnag status` to see the repairs that failed.
               runbook_url: docs/on-call.md#unsnagpolicyhalted
 
   - name: a policy stays unready
     interval: 1m
     input_series:
-      - {series: 'unsnag_policies{job="unsnag", state="stalled"}', values: 1x30}
+      - {series: 'unsnag_policy_info{job="unsnag", kind="RemediationPolicy", policy="cni", state="stalled"}', values: 1x30}
     alert_rule_test:
       - {alertname: UnsnagPolicyNotReady, eval_time: 10m}
       - alertname: UnsnagPolicyNotReady
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {job: unsnag, severity: warning}
+          - exp_labels: {job: unsnag, kind: RemediationPolicy, policy: cni, severity: warning}
             exp_annotations:
-              summary: A policy cannot do its job.
+              summary: The policy cni cannot do its job.
               description: Run `unsnag status` to see what it lacks.
               runbook_url: docs/on-call.md#unsnagpolicynotready
 
   - name: a pause is forgotten
     interval: 1m
     input_series:
-      - {series: 'unsnag_policies{job="unsnag", state="paused"}', values: 1x1500}
+      - {series: 'unsnag_policy_info{job="unsnag", kind="RemediationPolicy", policy="cni", state="paused"}', values: 1x1500}
     alert_rule_test:
       - {alertname: UnsnagPolicyPaused, eval_time: 23h}
       - alertname: UnsnagPolicyPaused
         eval_time: 25h
         exp_alerts:
-          - exp_labels: {job: unsnag, severity: info}
+          - exp_labels: {job: unsnag, kind: RemediationPolicy, policy: cni, severity: info}
             exp_annotations:
-              summary: A policy has been paused for a day, and repairs nothing.
+              summary: The policy cni has been paused for a day, and repairs nothing.
               description: Run `unsnag status` to see who paused it, and why.
               runbook_url: docs/on-call.md#unsnagpolicypaused
 
@@ -153,7 +153,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: unsnag, severity: warning}
             exp_annotations:
-              summary: unsnag cannot read 2 of its managed clusters. Later rings wait for them.
+              summary: unsnag cannot read some of its managed clusters. Later rings wait for them.
               description: Run `unsnag status` to see which.
               runbook_url: docs/on-call.md#unsnagclusterunreachable
 
@@ -169,7 +169,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: unsnag, severity: warning}
             exp_annotations:
-              summary: A notification did not reach the webhook in the last 30 minutes.
+              summary: The webhook has kept failing within the last 30 minutes.
               description: Run `unsnag status` to see what you missed. The operator's log says why it failed.
               runbook_url: docs/on-call.md#unsnagnotificationsfailing
       - {alertname: UnsnagNotificationsFailing, eval_time: 50m}
@@ -188,3 +188,21 @@ tests:
               summary: No replica of unsnag leads, so nothing is watched, repaired or undone.
               description: Run `kubectl describe pods -A -l app.kubernetes.io/name=unsnag`.
               runbook_url: docs/on-call.md#unsnagdown
+
+  - name: an operator that stops resolves nothing, and one that is back does
+    interval: 1m
+    input_series:
+      - {series: 'unsnag_leader{job="unsnag"}', values: 1x20 stale _x38 1x30}
+      - {series: 'unsnag_record_info{job="unsnag", record="failed", phase="Failed"}', values: 1x20 stale}
+      - {series: 'unsnag_record_info{job="unsnag", record="fixed", phase="Failed"}', values: 1x18 stale}
+      - {series: 'unsnag_record_info{job="unsnag", record="stuck", phase="Observed"}', values: 1x20 stale _x38 1x30}
+      - {series: 'unsnag_policy_info{job="unsnag", policy="cni", state="stalled"}', values: 1x20 stale}
+    promql_expr_test:
+      - expr: &firing count by (alertname, record) (ALERTS{alertstate="firing", alertname!="UnsnagDown"})
+        eval_time: 22m
+        exp_samples: &all
+          - {labels: '{alertname="UnsnagRepairFailed", record="failed"}', value: 1}
+          - {labels: '{alertname="UnsnagPolicyNotReady"}', value: 1}
+          - &stuck {labels: '{alertname="UnsnagTargetStuck", record="stuck"}', value: 1}
+      - {expr: *firing, eval_time: 55m, exp_samples: *all}
+      - {expr: *firing, eval_time: 62m, exp_samples: [*stuck]}

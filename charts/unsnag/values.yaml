@@ -65,6 +65,8 @@ prometheus:
 notifications:
   # A Secret in the release's namespace, whose key `url` holds a webhook's URL, such as Slack's.
   secretName: ""
+  # slack, teams, google-chat or discord.
+  format: slack
 
 image:
   # With its registry, or that of a mirror.
@@ -144,10 +146,8 @@ topologySpreadConstraints: []
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
-# Set runAsUser and runAsGroup to null where the platform assigns them, as OpenShift does.
+# The image names its own user, and OpenShift assigns another.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault

@@ -64,7 +64,11 @@ impl Command {
     }
 
     pub fn unsnag(verb: &str) -> Self {
-        Self::new(Program::Unsnag, verb.to_owned(), if verb == "fix" { Effect::Repairs } else { Effect::None })
+        Self::new(
+            Program::Unsnag,
+            verb.to_owned(),
+            if matches!(verb, "fix" | "undo") { Effect::Repairs } else { Effect::None },
+        )
     }
 
     fn new(program: Program, arguments: String, effect: Effect) -> Self {

@@ -17,7 +17,7 @@ pub fn multi_cluster_policy_crd() -> Value {
 }
 
 pub fn runbook_crd() -> Value {
-    with_status(json!(RunbookObject::crd()), &["targets", "clocks", "rings", "changes", "proofs"])
+    with_status(json!(RunbookObject::crd()), &["operator", "targets", "clocks", "rings", "changes", "proofs"])
 }
 
 /// The three kinds share one type of status, and each leaves some of its fields out.

@@ -126,6 +126,9 @@ pub struct RecordStatus {
     /// What happened, the oldest first. Recovery erases none of it, and failures are the last to make room.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<TimelineEntry>,
+    /// The latest news of this record that the webhook has taken.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub announced: Vec<String>,
     /// Set once the record is no longer open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub closed_at: Option<Timestamp>,
@@ -258,7 +261,7 @@ pub struct Attempt {
     pub outcome: Option<Outcome>,
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Serialize, Deserialize, JsonSchema, VariantArray)]
 pub enum Outcome {
     Succeeded,
     Failed,

@@ -14,6 +14,9 @@ pub struct PolicyStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition>,
+    /// The operator that last reported on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operator: Option<OperatorNote>,
     /// How many objects it governs. A namespaceSelector is not applied, so with one this is the most that it can be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub targets: Option<u32>,
@@ -29,6 +32,24 @@ pub struct PolicyStatus {
     /// The operator's notes on what each ring has run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proofs: Vec<super::Proof>,
+}
+
+impl PolicyStatus {
+    pub fn holds(&self, condition: &str) -> bool {
+        self.conditions.iter().any(|it| it.type_ == condition && it.status == "True")
+    }
+}
+
+/// How to tell whether an operator still runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OperatorNote {
+    /// The namespace/name of the Lease that it renews. It has none without leader election.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<String>,
+    /// When it stopped, if that was a clean stop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_at: Option<Timestamp>,
 }
 
 /// A `for` clock that is running.

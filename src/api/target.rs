@@ -84,3 +84,10 @@ impl From<ClusterId> for String {
         id.to_string()
     }
 }
+
+impl Target {
+    /// An owner reference that is no controller's. It only lets the garbage collector take our objects along.
+    pub fn as_owner(&self) -> serde_json::Value {
+        serde_json::json!({"apiVersion": self.api_version, "kind": self.kind, "name": self.name, "uid": self.uid})
+    }
+}

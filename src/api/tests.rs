@@ -22,8 +22,14 @@ const RECORD_WITH_ROOT: &str = include_str!("../../tests/fixtures/v1alpha1/recor
 const RUNBOOK: &str = include_str!("../../tests/fixtures/v1alpha1/runbook.yaml");
 const POLICY_WITH_METRICS: &str = include_str!("../../tests/fixtures/v1alpha1/policy-with-metrics.yaml");
 const POLICY_WITH_DISRUPTION: &str = include_str!("../../tests/fixtures/v1alpha1/policy-with-disruption.yaml");
-const POLICIES: &[&str] =
-    &[POLICY, POLICY_WITH_DISRUPTION, POLICY_WITH_METRICS, POLICY_WITH_RESTORE, POLICY_WITH_RUNBOOKS];
+const POLICIES: &[&str] = &[
+    POLICY,
+    POLICY_WITH_DISRUPTION,
+    POLICY_WITH_METRICS,
+    POLICY_WITH_RESTORE,
+    POLICY_WITH_RUNBOOKS,
+    include_str!("../../tests/fixtures/v1alpha1/policy-with-operator.yaml"),
+];
 const RECORDS: &[&str] = &[
     RECORD,
     RECORD_WITH_INPUTS,
@@ -32,6 +38,7 @@ const RECORDS: &[&str] = &[
     RECORD_IN_RING,
     RECORD_WITH_CHANGE,
     RECORD_WITH_ROOT,
+    include_str!("../../tests/fixtures/v1alpha1/record-announced.yaml"),
 ];
 
 fn round_trip<T: Serialize + DeserializeOwned>(text: &str) -> Value {

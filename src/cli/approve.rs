@@ -2,24 +2,21 @@
 
 use std::io::IsTerminal;
 
-use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
     connect::Clusters,
     outcome::{Error, Outcome, confirm, print},
+    presence::Presence,
     records, render,
 };
 use crate::{
     api::{HoldReason, INSTALL_LABEL, Phase, Remediation},
-    cluster::{Connection, Lease, Query, Resource, decode},
-    engine::{State, after, seconds},
+    cluster::Connection,
+    engine::State,
     text::{count, one_line},
 };
-
-/// Four terms of the operator's Lease, which allows for a clock that is a little off.
-const LEADER_SILENCE: jiff::SignedDuration = seconds(60);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,9 +59,7 @@ pub async fn run(clusters: &Clusters, Args { name, ring, yes }: Args) -> Outcome
             one_line(&status.reason)
         ),
     })?;
-    if has_no_leader(connection, &record).await {
-        eprintln!("warning: no operator leads at present, so the plan runs only once one does");
-    }
+    Presence::for_record(connection, &record).await.warn("the plan runs only once one is back");
     let question =
         if ring { format!("Approve {}?", count(chosen.len(), "plan")) } else { "Approve this plan?".to_owned() };
     if !yes && !confirm(&question)? {
@@ -104,20 +99,4 @@ async fn same_change_in_ring(connection: &Connection, model: &Remediation) -> Re
     let mut records = records::all(connection).await?;
     records.retain(|record| awaits_approval(record) && change(record) == change(model));
     Ok(records)
-}
-
-/// False where that cannot be told: an operator may run without a Lease, and the caller may not list them.
-async fn has_no_leader(connection: &Connection, record: &Remediation) -> bool {
-    let Some(install) = record.labels().get(INSTALL_LABEL).map(|label| label.trim_end_matches(".clusters")) else {
-        return false;
-    };
-    let mut leases = Vec::new();
-    let listed = connection
-        .list(Lease::KIND, &Query::all().named(install), &mut |json| leases.extend(decode::<Lease>(json)))
-        .await;
-    let is_held = |lease: &Lease| {
-        !lease.spec.holder_identity.is_empty()
-            && lease.spec.renew_time.is_some_and(|at| Timestamp::now() < after(at, LEADER_SILENCE))
-    };
-    listed.is_ok() && !leases.is_empty() && !leases.iter().any(is_held)
 }

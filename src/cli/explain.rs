@@ -9,6 +9,7 @@ use super::{
     encode::DataFormat,
     markdown,
     outcome::{Error, Outcome, print},
+    presence::Presence,
     records, render,
 };
 use crate::{
@@ -50,6 +51,9 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         true => records::read(&cluster.connection, &args.subject.text).await?,
         false => of_target(&cluster.connection, &args).await?,
     };
+    if record.status.as_ref().is_none_or(|status| status.closed_at.is_none()) {
+        Presence::for_record(&cluster.connection, &record).await.warn("this is how the record stood then");
+    }
     record.metadata.managed_fields = None;
     let record = records::for_showing(record, &cluster, clusters);
     print(&match args.output {

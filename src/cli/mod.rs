@@ -16,6 +16,7 @@ mod markdown;
 mod outcome;
 mod pause;
 mod places;
+mod presence;
 mod prometheus;
 mod records;
 mod render;
@@ -24,6 +25,7 @@ mod runbooks;
 mod schema;
 mod selection;
 mod status;
+mod undo;
 mod validate;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -60,6 +62,8 @@ enum Command {
         after_help = "Exits 0 when the target is well or a dry run finds no hold, 1 when the plan is held or the repair fails, and 2 on an error."
     )]
     Fix(fix::Args),
+    /// Take back a temporary change that no repair looks after, with your own credentials
+    Undo(undo::Args),
     /// Write what diagnose reads as one dump, without credentials
     Collect(collect::Args),
     /// Run the operator
@@ -110,6 +114,7 @@ impl Cli {
         match self.command {
             Command::Diagnose(args) => diagnose::run(&target, args).await,
             Command::Fix(args) => fix::run(&target, args).await,
+            Command::Undo(args) => undo::run(&target, args).await,
             Command::Collect(args) => collect::run(&target, args).await,
             Command::Run(args) => run::run(&target, args).await,
             Command::Status(args) => status::run(&target, args).await,

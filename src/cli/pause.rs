@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{
-    Error, Outcome,
     connect::Clusters,
-    print,
+    outcome::{Error, Outcome, print},
+    presence::Presence,
     records::{list, who_am_i},
 };
 use crate::{
@@ -55,6 +55,7 @@ async fn annotate(connection: &Connection, policies: &Policies, annotations: Val
     for kind in [&POLICIES, &MULTI_CLUSTER_POLICIES] {
         match list::<Object<Switches, Ignored>>(connection, kind).await {
             Ok(listed) => found.extend(listed.into_iter().map(|policy| (kind, policy))),
+            Err(error @ Error::NotInstalled) => return Err(error),
             Err(error) => faults.push(error.to_string()),
         }
     }
@@ -82,7 +83,10 @@ async fn annotate(connection: &Connection, policies: &Policies, annotations: Val
 
 pub async fn resume(clusters: &Clusters, policies: Policies) -> Outcome {
     let annotations = json!({PAUSED_ANNOTATION: null, PAUSED_BY_ANNOTATION: null, PAUSE_REASON_ANNOTATION: null});
-    annotate(&clusters.only()?.connection, &policies, annotations, "resumed").await
+    let connection = clusters.only()?.connection;
+    let resumed = annotate(&connection, &policies, annotations, "resumed").await?;
+    Presence::of(&connection, None).await.warn("no repair goes on until one is back");
+    Ok(resumed)
 }
 
 pub async fn pause(clusters: &Clusters, PauseArgs { policies, reason, wait, timeout }: PauseArgs) -> Outcome {
@@ -91,6 +95,9 @@ pub async fn pause(clusters: &Clusters, PauseArgs { policies, reason, wait, time
     let user = who_am_i(&connection.with_deadline(Duration::from_secs(2))).await.ok();
     let annotations = json!({PAUSED_ANNOTATION: "true", PAUSED_BY_ANNOTATION: user, PAUSE_REASON_ANNOTATION: reason});
     let paused = annotate(&connection, &policies, annotations, "paused").await?;
+    Presence::of(&connection, None)
+        .await
+        .warn("no temporary change is undone. `unsnag diagnose -A` finds any that is left");
     if !wait {
         return Ok(paused);
     }

@@ -1,5 +1,7 @@
 //! `unsnag abort` and `retry`, and what all commands on records and policies share.
 
+use std::process::ExitCode;
+
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -7,16 +9,22 @@ use serde_json::{Value, json};
 use super::{
     connect::{Cluster, Clusters},
     outcome::{Error, Outcome, print},
+    presence::Presence,
 };
 use crate::{
     api::{Phase, Remediation, RunIn},
     cluster::{ApiError, Connection, Kind, Query, Verb, Write, Writer, decode, dump::is_context},
     engine::{State, fit_advice_to_state},
-    operator::RECORDS,
+    operator::{MULTI_CLUSTER_POLICIES, RECORDS},
 };
 
 static WHO_AM_I: Kind =
     Kind::new("authentication.k8s.io", &["v1"], "SelfSubjectReview", "selfsubjectreviews").cluster_scoped();
+
+/// For a request about one of our own kinds.
+fn unless_installed(error: ApiError) -> Error {
+    if matches!(error, ApiError::NotServed(_)) { Error::NotInstalled } else { error.into() }
+}
 
 pub async fn who_am_i(connection: &Connection) -> Result<String, Error> {
     let review = Writer::default().send(connection, &Write::create(&WHO_AM_I, json!({"metadata": {}}))).await?;
@@ -26,7 +34,13 @@ pub async fn who_am_i(connection: &Connection) -> Result<String, Error> {
 
 pub async fn list<T: DeserializeOwned>(connection: &Connection, kind: &Kind) -> Result<Vec<T>, Error> {
     let mut objects = Vec::new();
-    connection.list(kind, &Query::all(), &mut |json| objects.push(decode(json).map_err(Error::Usage))).await?;
+    match connection.list(kind, &Query::all(), &mut |json| objects.push(decode(json).map_err(Error::Usage))).await {
+        // Older installs lack it.
+        Err(ApiError::NotServed(_)) if *kind == MULTI_CLUSTER_POLICIES => {
+            drop(connection.discover(&RECORDS).await.map_err(unless_installed)?)
+        }
+        reply => drop(reply.map_err(unless_installed)?),
+    }
     objects.into_iter().collect()
 }
 
@@ -37,7 +51,7 @@ pub async fn all(connection: &Connection) -> Result<Vec<Remediation>, Error> {
         Ok(record) => records.push(record),
         Err(why) => eprintln!("warning: a record cannot be read, and is left out: {why}"),
     };
-    connection.list(&RECORDS, &Query::all(), &mut add).await?;
+    connection.list(&RECORDS, &Query::all(), &mut add).await.map_err(unless_installed)?;
     Ok(records)
 }
 
@@ -45,7 +59,8 @@ pub async fn read(connection: &Connection, name: &str) -> Result<Remediation, Er
     // `kubectl get -o name` puts the kind in front.
     let name = name.rsplit('/').next().unwrap_or(name);
     let missing = || Error::Usage(format!("there is no record {name}; `kubectl get remediations` lists them"));
-    decode(&connection.get(&RECORDS, "", name).await?.ok_or_else(missing)?).map_err(Error::Usage)
+    decode(&connection.get(&RECORDS, "", name).await.map_err(unless_installed)?.ok_or_else(missing)?)
+        .map_err(Error::Usage)
 }
 
 /// What is written names a plan or an attempt, so it needs the record's uid and not its version.
@@ -90,6 +105,14 @@ pub async fn abort(clusters: &Clusters, name: &str) -> Outcome {
     }
     let number = status.attempt_number();
     write_spec(&connection, &record, json!({"abort": number})).await?;
+    let presence = Presence::for_record(&connection, &record).await;
+    if let Some(sentence) =
+        presence.sentence("nothing is stopped or undone until one is back").filter(|_| presence.is_gone())
+    {
+        print(&format!("The abort is saved. There is {sentence}. `unsnag undo` takes a change back without one.\n"))?;
+        return Ok(ExitCode::FAILURE);
+    }
+    presence.warn("");
     print(&format!(
         "Attempt {number} is to stop, and its temporary changes to be undone. `unsnag explain` shows when they are.\n"
     ))
@@ -105,5 +128,6 @@ pub async fn retry(clusters: &Clusters, name: &str) -> Outcome {
         return Err(Error::Usage(format!("{name} is {}, and only a Failed record can be retried", status.phase)));
     };
     write_spec(&connection, &record, json!({"retry": attempt.number})).await?;
+    Presence::for_record(&connection, &record).await.warn("nothing is tried until one is back");
     print(&format!("It may go past attempt {}, as far as its policy allows.\n", attempt.number))
 }

@@ -45,6 +45,12 @@ pub struct Args {
     /// Post approvals that are wanted, failures, halts and successes to the webhook whose URL is in this file
     #[arg(long, value_name = "FILE")]
     notify_url_file: Option<PathBuf>,
+    /// The service behind that URL
+    #[arg(long, value_enum, default_value = "slack", value_name = "FORMAT")]
+    notify_format: operator::NotifyFormat,
+    /// Stop the leader, undo the running repairs, and exit. The chart runs this before an uninstall
+    #[arg(long, requires = "leader_elect")]
+    undo_and_exit: bool,
     #[command(flatten)]
     prometheus: super::prometheus::Args,
     /// Tells this install's records and markers from those of another in the same cluster
@@ -128,6 +134,8 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         install: args.install,
         cluster_sources: Vec::from_iter(std::collections::BTreeSet::from_iter(args.clusters)),
         notify_url_file: args.notify_url_file,
+        notify_format: args.notify_format,
+        only_undoes: args.undo_and_exit,
         namespaces: args.namespaces,
         cluster_namespaces: args.cluster_namespaces,
         election: args.leader_elect.then(|| args.leader_elect_namespace.unwrap_or(home.namespace)),

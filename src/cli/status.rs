@@ -10,6 +10,7 @@ use super::{
     connect::Clusters,
     encode::ReportFormat,
     outcome::{Outcome, print},
+    presence::Presence,
     records,
     render::{BAD, BOLD, DIM, GOOD, WARN, paint},
 };
@@ -44,6 +45,7 @@ views! {
 
 #[derive(Serialize)]
 struct Overview {
+    operator: Presence,
     policies: Vec<Policy>,
     /// The open ones, by their root. The most urgent group comes first, and among those the widest.
     records: Vec<OpenRecord>,
@@ -89,7 +91,7 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     }
     let mut records: Vec<_> = records::all(&connection).await?.into_iter().filter_map(OpenRecord::of).collect();
     order(&mut records);
-    let overview = Overview { policies, records };
+    let overview = Overview { operator: Presence::of(&connection, None).await, policies, records };
     print(&args.output.render(&overview, || overview.text(Timestamp::now()))?)
 }
 
@@ -131,18 +133,24 @@ async fn of_target(
             "no MultiClusterPolicy reports on {text}; `unsnag status` shows the policies"
         )));
     }
+    Presence::of(connection, None).await.warn("this is how the rings stood then");
     let text = || reports.iter().map(|report| report.text(Timestamp::now())).collect::<Vec<_>>().join("\n");
     print(&args.output.render(&serde_json::json!({"changes": reports}), text)?)
 }
 
 impl Overview {
     fn text(&self, now: Timestamp) -> String {
-        let mut text: String = self.policies.iter().map(|policy| policy.text(now)).collect();
+        let (sentence, is_gone) =
+            (self.operator.sentence("nothing is watched, repaired or undone"), self.operator.is_gone());
+        let (style, opening) = if is_gone { (BAD, "There is") } else { (DIM, "unsnag") };
+        let mut text = sentence.map(|it| paint(style, &format!("{opening} {it}.")) + "\n").unwrap_or_default();
+        text.extend(self.policies.iter().map(|policy| if is_gone { policy.switches() } else { policy.text(now) }));
         if self.policies.is_empty() {
             text += "There is no policy, so nothing is watched.\n";
         }
         if self.records.is_empty() {
-            return text + "\nNo record is open.\n";
+            return text
+                + if is_gone { "\n`unsnag diagnose -A` shows what is stuck now.\n" } else { "\nNo record is open.\n" };
         }
         text += &format!("\n{}\n", paint(BOLD, &count(self.records.len(), "open record")));
         let mut shown = 0;
@@ -179,6 +187,16 @@ impl Policy {
             generation: metadata.generation,
             status: PolicyStatus { proofs: Vec::new(), ..status },
         }
+    }
+
+    /// What stays true without an operator.
+    fn switches(&self) -> String {
+        let pause = self.pause.as_ref().map(|pause| format!(", {pause}")).unwrap_or_default();
+        format!(
+            "{}: {}\n",
+            paint(BOLD, &format!("{} {}", self.kind, self.name)),
+            one_line(&format!("{}{pause}", self.mode))
+        )
     }
 
     fn text(&self, now: Timestamp) -> String {

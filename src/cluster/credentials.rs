@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use kube::{Client, Config};
 use tracing::{info, warn};
 
-use super::ApiError;
+use super::{ApiError, pinned};
 use crate::text::digest;
 
 const REREAD_AFTER: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ fn client(mut config: Config) -> Result<Client, ApiError> {
     config.default_retry = false;
     let agent = http::HeaderValue::from_static(concat!("unsnag/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
-    Ok(Client::try_from(config)?)
+    if pinned::is_needed(&config) { pinned::client(&config) } else { Ok(Client::try_from(config)?) }
 }
 
 impl Credentials {

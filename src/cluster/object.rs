@@ -161,7 +161,13 @@ views! {
 pub struct Conditions(pub Vec<Condition>);
 
 pub type Namespace = Object<NamespaceSpec, Ignored>;
-resource!(Namespace, Kind::new("", &["v1"], "Namespace", "namespaces").cluster_scoped());
+resource!(
+    Namespace,
+    Kind::new("", &["v1"], "Namespace", "namespaces").cluster_scoped().keeping(&[UID_RANGE_ANNOTATION])
+);
+
+/// The users that OpenShift allows in a namespace, as `FIRST/COUNT` or `FIRST-LAST`.
+pub const UID_RANGE_ANNOTATION: &str = "openshift.io/sa.scc.uid-range";
 
 views! {
     pub struct NamespaceSpec {}

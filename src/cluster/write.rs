@@ -28,7 +28,7 @@ pub enum Location {
 }
 
 /// Every verb that touches an existing object carries the uid or resourceVersion that was read.
-#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Verb {
     Create(Value),

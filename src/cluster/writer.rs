@@ -38,7 +38,18 @@ pub struct Writer {
     pub writes: Family<[(&'static str, &'static str); 2], Counter>,
 }
 
+const RESULTS: [&str; 4] = ["ok", "conflict", "unavailable", "refused"];
+
 impl Writer {
+    /// Prometheus sees no increase in a series that begins at 1.
+    pub fn start_counting(&self) {
+        for verb in <Verb as strum::VariantNames>::VARIANTS {
+            RESULTS
+                .into_iter()
+                .for_each(|result| drop(self.writes.get_or_create(&[("verb", verb), ("result", result)])));
+        }
+    }
+
     /// On a slow API server the fence can close for a moment between two renewals.
     pub async fn await_renewal(&self) {
         let mut fence = self.fence.subscribe();
@@ -54,11 +65,12 @@ impl Writer {
             return Err(ApiError::Unavailable("this replica no longer holds the Lease".to_owned()));
         }
         let reply = connection.with_deadline(WRITE_DEADLINE).send(request).await;
+        let [ok, conflict, unavailable, refused] = RESULTS;
         let result = match &reply {
-            Ok(_) => "ok",
-            Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => "conflict",
-            Err(ApiError::Unavailable(_) | ApiError::UnknownPath) => "unavailable",
-            Err(_) => "refused",
+            Ok(_) => ok,
+            Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => conflict,
+            Err(ApiError::Unavailable(_) | ApiError::UnknownPath) => unavailable,
+            Err(_) => refused,
         };
         self.writes.get_or_create(&[("verb", (&write.verb).into()), ("result", result)]).inc();
         reply

@@ -13,12 +13,15 @@ pub enum Error {
 }
 
 impl Error {
+    pub const CATEGORIES: [&str; 3] = ["read", "record", "write"];
+
     /// A metric's label.
     pub fn category(&self) -> &'static str {
+        let [read, record, write] = Self::CATEGORIES;
         match self {
-            Self::Read(_) => "read",
-            Self::Record(_) => "record",
-            Self::Write(..) => "write",
+            Self::Read(_) => read,
+            Self::Record(_) => record,
+            Self::Write(..) => write,
         }
     }
 

@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 use super::{Hold, RunbookId, after, seconds};
 use crate::{
     api::{HoldReason, Problem, UNDO_ANNOTATION},
-    cluster::{FIELD_MANAGER, MarkedObject, Meta, ReadError, Verb, Write},
+    cluster::{FIELD_MANAGER, Lease, MarkedObject, Meta, ReadError, Verb, Write},
+    text::digest,
 };
 
 /// How long a marker or a claim of `unsnag fix` lasts. It is long enough to allow for a laptop's clock.
 pub const TERM: SignedDuration = seconds(120);
-const RENEW_AFTER: SignedDuration = seconds(30);
+pub const RENEW_AFTER: SignedDuration = seconds(30);
 
 /// Whose repair this is.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +23,7 @@ pub struct Signature<'a> {
     pub problem: Problem,
     pub runbook: &'a str,
     pub expires: Option<Timestamp>,
+    pub now: Timestamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +36,9 @@ pub struct Marker {
     /// Set by `unsnag fix`, which may never come back. After this time, any unsnag undoes the change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<Timestamp>,
+    /// When the change was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
     values: Value,
 }
 
@@ -58,6 +63,17 @@ impl Marker {
         self.expires.is_some_and(|expires| expires <= now)
     }
 
+    /// Whether no repair looks after the change. An operator shows that it does by renewing the Lease at [`lease_of`].
+    pub fn is_left_over(&self, lease: Option<&Lease>, now: Timestamp) -> bool {
+        let last_sign = self.since.max(lease.and_then(|lease| lease.spec.renew_time));
+        self.expires.or(last_sign.map(|at| after(at, TERM))).is_none_or(|end| end <= now)
+    }
+
+    /// For a dump, since a Runbook's values may be anything.
+    pub fn without_values(self) -> String {
+        json!(Self { values: Value::Null, ..self }).to_string()
+    }
+
     fn add_to(&self, patch: Value) -> Value {
         with_annotation(patch, json!(self).to_string().into())
     }
@@ -75,6 +91,12 @@ pub fn values_to_undo<T: DeserializeOwned>(
         let path = meta.path();
         ReadError::Malformed(format!("{UNDO_ANNOTATION} on {path} cannot be read; undo it by hand, and remove it"))
     })
+}
+
+/// The namespace and name of the Lease beside a marked object.
+pub fn lease_of(meta: &Meta) -> (String, String) {
+    let namespace = if meta.namespace.is_empty() { "default" } else { &meta.namespace };
+    (namespace.to_owned(), format!("unsnag-repair-change-{}", digest(&[&meta.uid])))
 }
 
 pub fn is_marked(meta: &Meta) -> bool {
@@ -125,6 +147,7 @@ impl Signature<'_> {
             problem: self.problem,
             runbook: self.runbook.to_owned(),
             expires: self.expires,
+            since: Some(self.now),
             values: json!(values),
         }
         .add_to(patch)
@@ -141,7 +164,10 @@ impl Signature<'_> {
             _ if !is_marked(meta) => return Ok(()),
             Some(marker) if marker.is_from(self.install, &self.id()) => return Ok(()),
             Some(Marker { expires: Some(_), .. }) => "a run of `unsnag fix`".to_owned(),
-            Some(marker) => format!("{} of the install {}", marker.record, marker.install),
+            Some(marker) => format!(
+                "{} of the install {}. If that install is gone, `unsnag undo` takes it back",
+                marker.record, marker.install
+            ),
             None => "a repair whose marker cannot be read".to_owned(),
         };
         Err(Hold::new(HoldReason::Busy, format!("{} carries {UNDO_ANNOTATION}, set by {holder}", meta.path())))

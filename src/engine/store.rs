@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::gate::{Load, Policies};
 use crate::{
     api::{Action, Approval, Cause, Chain, RecordStatus, Target},
-    cluster::ApiError,
+    cluster::{ApiError, ApiServer, MarkedObject},
 };
 
 /// Who signs markers and claims.
@@ -71,7 +71,7 @@ impl Record {
 }
 
 /// A store serves one key.
-pub trait Store: PolicySource + Records + Limits + Suspects + Rights {}
+pub trait Store: PolicySource + Records + Limits + Suspects + Rights + ChangeLeases {}
 
 #[async_trait(?Send)]
 pub trait PolicySource {
@@ -150,4 +150,14 @@ pub trait Rights {
 
     /// A request was refused for lack of a right.
     fn saw_forbidden(&self) {}
+}
+
+/// Shows others that a repair looks after its temporary changes. The defaults suit markers that expire.
+#[async_trait(?Send)]
+pub trait ChangeLeases {
+    /// Is called in each round of a repair, for each object that it has marked. It must not wait.
+    fn keep_lease(&self, _object: MarkedObject, _server: Rc<dyn ApiServer>) {}
+
+    /// Nothing is marked any more.
+    async fn release_leases(&self) {}
 }

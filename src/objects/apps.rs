@@ -132,6 +132,9 @@ pub enum StrategyType {
     #[default]
     RollingUpdate,
     OnDelete,
+    /// One that a later Kubernetes has added, such as `Recreate`.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

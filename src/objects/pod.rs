@@ -196,10 +196,12 @@ views! {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum PullPolicy {
-    Always,
     Never,
     #[default]
     IfNotPresent,
+    /// Also any that we do not know, since this is the one that gets a probe.
+    #[serde(other)]
+    Always,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

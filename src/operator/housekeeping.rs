@@ -1,7 +1,7 @@
 //! What follows from policies and records as a whole: which watches run, each policy's status, gauges and pruning.
 
 use super::{
-    access::{LackReason, Need, needs, review},
+    access::{Lack, LackReason, Need, needs, review},
     parts::Operator,
     runbooks::Declared,
     status::Reporter,
@@ -14,7 +14,10 @@ use crate::{
 };
 use jiff::Timestamp;
 use std::{rc::Rc, sync::atomic::Ordering, time::Duration};
-use tokio::{task::JoinSet, time::Instant};
+use tokio::{
+    task::{JoinHandle, JoinSet, spawn_local},
+    time::Instant,
+};
 use tracing::warn;
 
 const TICK: Duration = Duration::from_secs(60);
@@ -30,19 +33,26 @@ struct Housekeeping<'a> {
     reporter: Reporter,
     reviewed: Instant,
     review_gap: Duration,
+    /// Each ends when its need has an answer. One API that hangs keeps no other need waiting.
+    reviews: Vec<(Need, JoinHandle<()>)>,
 }
 
 /// Returns only if a watch crashes.
 pub async fn run(operator: &Rc<Operator>, tasks: &mut JoinSet<()>) {
-    let mut housekeeping =
-        Housekeeping { operator, reporter: Reporter::default(), reviewed: Instant::now(), review_gap: FIRST_REVIEW };
+    let mut housekeeping = Housekeeping {
+        operator,
+        reporter: Reporter::default(),
+        reviewed: Instant::now(),
+        review_gap: FIRST_REVIEW,
+        reviews: Vec::new(),
+    };
     let (mut watches, neighbours) = (WatchSet::default(), Rc::new(operator.for_watches()));
     let mut pauses = backoff(FIRST_REVIEW, LAST_REVIEW);
     loop {
         let began = Instant::now();
         watches.update(&neighbours, &operator.all_clusters(), &operator.settings.namespaces(), tasks);
         // Readiness never waits for a managed cluster.
-        if operator.local.has_answered() {
+        if !operator.local.is_listing(|_| true) {
             operator.metrics.ready.store(true, Ordering::Relaxed);
         }
         let round = housekeeping.round().await;
@@ -79,8 +89,12 @@ impl Housekeeping<'_> {
             .iter()
             .for_each(|cluster| cluster.suspects.borrow_mut().forget_old_episodes(Timestamp::now()));
         operator.metrics.show_records(operator.records.index().open_entries());
-        let next_review = self.review_access(&policies.readable).await?;
-        let next_report = self.reporter.report(operator).await?;
+        let next_review = self.review_access(&policies.readable);
+        if operator.lifecycle.crd_fault().is_some() {
+            operator.check_crds().await;
+        }
+        let next_check = operator.lifecycle.crd_fault().map(|_| 2 * FIRST_REVIEW);
+        let next_report = self.reporter.report(operator).await;
 
         let settings = &operator.settings;
         let prunable =
@@ -88,11 +102,11 @@ impl Housekeeping<'_> {
         for (name, uid) in prunable.into_iter().take(PRUNED_AT_ONCE) {
             operator.records.delete(&name, uid).await?;
         }
-        Ok(next_review.into_iter().chain(next_report).min().unwrap_or(TICK))
+        Ok(next_review.into_iter().chain(next_check).chain(next_report?).min().unwrap_or(TICK))
     }
 
     /// Asks about new needs at once, and about all of them again while one is lacking or has been refused.
-    async fn review_access(&mut self, policies: &[Rc<RemediationPolicy>]) -> Result<Option<Duration>, ApiError> {
+    fn review_access(&mut self, policies: &[Rc<RemediationPolicy>]) -> Option<Duration> {
         let operator = self.operator;
         let mut wanted: Vec<Need> = Vec::new();
         let compiled = |(name, it): (&String, &Declared)| Some((RunbookId::custom(name), it.compiled.clone().ok()?));
@@ -115,11 +129,10 @@ impl Housekeeping<'_> {
             let to_repair = (id.clone(), Some(Action::Patch));
             asked.extend((asked.contains(&(id, None)) && !asked.contains(&to_repair)).then_some(to_repair));
         }
+        self.reviews.retain(|(_, task)| !task.is_finished());
         for need in &asked {
-            let lack =
-                review(&operator.runbooks, &operator.settings.target, &operator.settings.namespaces(), need).await?;
-            if operator.local.access.borrow_mut().answer(need.clone(), lack) {
-                operator.local.wake_all(&operator.records, &operator.wakeups);
+            if self.reviews.iter().all(|(known, _)| known != need) {
+                self.reviews.push((need.clone(), spawn_local(review_need(operator.clone(), need.clone()))));
             }
         }
         if is_due && !asked.is_empty() {
@@ -127,9 +140,30 @@ impl Housekeeping<'_> {
             (self.reviewed, self.review_gap) = (Instant::now(), (self.review_gap * 2).min(LAST_REVIEW));
         }
         if wanted.iter().any(in_question) {
-            return Ok(Some(self.review_gap.saturating_sub(self.reviewed.elapsed())));
+            return Some(self.review_gap.saturating_sub(self.reviewed.elapsed()));
         }
         self.review_gap = FIRST_REVIEW;
-        Ok(None)
+        None
     }
+}
+
+async fn review_need(operator: Rc<Operator>, need: Need) {
+    let answer = review(&operator.runbooks, &operator.settings.target, &operator.settings.namespaces(), &need).await;
+    let access = &operator.local.access;
+    let has_changed = match answer {
+        Ok(lack) => access.borrow_mut().answer(need, lack),
+        // The last answer stands, and the question is asked again.
+        Err(_) if access.borrow().is_known(&need) => {
+            access.borrow_mut().was_refused = true;
+            false
+        }
+        Err(error) => {
+            let message = format!("{} cannot be checked: {error}", need.0);
+            access.borrow_mut().answer(need, Some(Lack { reason: LackReason::CannotRead, message }))
+        }
+    };
+    if has_changed {
+        operator.local.wake_all(&operator.records, &operator.wakeups);
+    }
+    operator.wakeups.housekeeping();
 }

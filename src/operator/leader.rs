@@ -5,15 +5,25 @@
 
 use std::{cell::RefCell, time::Duration};
 
-use super::settings::Settings;
+use super::{lifecycle::Lifecycle, settings::Settings};
 use crate::{
     cluster::{ApiError, Connection, Fence, Lease, Resource, Write, Writer, decode},
+    engine::after,
     text::digest,
 };
-use jiff::Timestamp;
-use serde_json::json;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{info, warn};
+
+/// Until the time in it, only a replica that undoes and exits may take the Lease.
+const STOP_ANNOTATION: &str = "unsnag.dev/stopped-until";
+/// Long enough for an uninstall. If that fails, the operator then goes on.
+const STOPPED_FOR: SignedDuration = SignedDuration::from_mins(3);
+
+fn is_asked_to_stop(lease: &Lease) -> bool {
+    lease.metadata.annotation(STOP_ANNOTATION).and_then(|until| until.parse().ok()) > Some(Timestamp::now())
+}
 
 pub struct Election {
     home: Connection,
@@ -21,6 +31,7 @@ pub struct Election {
     namespace: String,
     name: String,
     holder: String,
+    only_undoes: bool,
     /// The operator's writer, whose fence we move. The Lease itself is written through one without a fence.
     guarded: Writer,
     /// The Lease as we last saw it, and since when. Only our own clock is trusted.
@@ -37,6 +48,7 @@ impl Election {
             namespace,
             name: settings.install.clone(),
             holder: format!("{}_{run}", std::env::var("HOSTNAME").unwrap_or_else(|_| "unsnag".to_owned())),
+            only_undoes: settings.only_undoes,
             guarded,
             seen: RefCell::default(),
         }
@@ -64,7 +76,7 @@ impl Election {
     }
 
     /// Returns once the Lease is lost.
-    pub async fn hold(&self) {
+    pub async fn hold(&self, lifecycle: &Lifecycle) {
         let mut sent = Instant::now();
         loop {
             let Fence::Until(end) = *self.guarded.fence.borrow() else { break };
@@ -81,6 +93,9 @@ impl Election {
             };
             // On a slow API server, a fence that has closed opens again in this time.
             match timeout_at(end + self.grace(), renew).await {
+                Ok(Ok(true)) if self.seen.borrow().as_ref().is_some_and(|(lease, _)| is_asked_to_stop(lease)) => {
+                    lifecycle.stop()
+                }
                 Ok(Ok(true)) => {}
                 Ok(Err(error)) => warn!(%error, "cannot renew the Lease"),
                 Ok(Ok(false)) | Err(_) => break,
@@ -112,17 +127,29 @@ impl Election {
         let since = unchanged.map_or_else(Instant::now, |(_, since)| since);
         self.seen.replace(Some((lease.clone(), since)));
         let holder = &lease.spec.holder_identity;
-        if holder.is_empty() || *holder == self.holder || since.elapsed() >= self.term {
-            self.take(Some(&lease)).await
-        } else {
-            Ok(false)
+        let is_free = holder.is_empty() || since.elapsed() >= self.term;
+        if *holder == self.holder || (is_free && (self.only_undoes || !is_asked_to_stop(&lease))) {
+            return self.take(Some(&lease)).await;
         }
+        if self.only_undoes && !is_asked_to_stop(&lease) {
+            // The leader's renewals would make a guard by version conflict again and again.
+            let request = Write::patch(&lease, json!({"metadata": self.metadata()})).guarded_by_uid();
+            Writer::default().send(&self.home, &request).await?;
+        }
+        Ok(false)
+    }
+
+    fn metadata(&self) -> Value {
+        let mut metadata = json!({"namespace": self.namespace, "name": self.name});
+        if self.only_undoes {
+            metadata["annotations"][STOP_ANNOTATION] = json!(after(Timestamp::now(), STOPPED_FOR));
+        }
+        metadata
     }
 
     async fn take(&self, lease: Option<&Lease>) -> Result<bool, ApiError> {
         let sent = Instant::now();
-        let metadata = json!({"namespace": self.namespace, "name": self.name});
-        let write = Lease::hold(lease, metadata, &self.holder, self.term.as_secs(), Timestamp::now());
+        let write = Lease::hold(lease, self.metadata(), &self.holder, self.term.as_secs(), Timestamp::now());
         let lease = decode(&Writer::default().send(&self.home, &write).await?).map_err(ApiError::Unavailable)?;
         self.seen.replace(Some((lease, sent)));
         self.guarded.fence.send_replace(Fence::Until(sent + self.grace()));

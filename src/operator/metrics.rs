@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 
 use super::records::RecordEntry;
 use crate::{
-    api::{ClusterState, Phase, PolicyStatus},
+    api::{Action, ClusterState, Outcome, Phase, PolicyStatus, Problem},
     cluster::Writer,
 };
 
@@ -33,7 +33,7 @@ fn plain<const N: usize>(labels: Labels<N>) -> Labels<N> {
 pub struct Metrics {
     pub ready: AtomicBool,
     pub leader: Gauge,
-    pub repairs: Family<Labels<3>, Counter>,
+    repairs: Family<Labels<3>, Counter>,
     pub errors: Family<[(&'static str, &'static str); 1], Counter>,
     pub notifications: Family<[(&'static str, &'static str); 1], Counter>,
     records: Family<Labels<3>, Gauge>,
@@ -42,6 +42,7 @@ pub struct Metrics {
     ring_clusters: Family<Labels<4>, Gauge>,
     bake_end: Family<Labels<2>, Gauge>,
     policies: Family<[(&'static str, &'static str); 1], Gauge>,
+    policy_info: Family<Labels<3>, Gauge>,
     registry: Registry,
 }
 
@@ -52,7 +53,17 @@ impl Metrics {
         ["sent", "failed", "dropped"]
             .into_iter()
             .for_each(|it| drop(status.notifications.get_or_create(&[("outcome", it)])));
+        crate::engine::Error::CATEGORIES
+            .into_iter()
+            .for_each(|it| drop(status.errors.get_or_create(&[("category", it)])));
+        for (problem, action) in
+            Problem::VARIANTS.iter().flat_map(|it| it.actions().iter().map(move |action| (*it, *action)))
+        {
+            Outcome::VARIANTS.iter().for_each(|outcome| drop(status.repairs(problem, action, *outcome)));
+        }
+        writer.start_counting();
         let registry = &mut status.registry;
+        registry.register("policy_info", "1 for each state that a policy is in", status.policy_info.clone());
         registry.register("leader", "1 on the replica that acts", status.leader.clone());
         registry.register("records", "Open records", status.records.clone());
         registry.register("record_info", "1 for each of at most 500 open records", status.record_info.clone());
@@ -65,6 +76,12 @@ impl Metrics {
         registry.register("writes", "Requests that write", writer.writes.clone());
         registry.register("errors", "Passes over a target that ended in an error", status.errors.clone());
         status
+    }
+
+    pub fn repairs(&self, problem: Problem, action: Action, outcome: Outcome) -> Counter {
+        let labels =
+            [("problem", problem.to_string()), ("action", action.to_string()), ("outcome", outcome.to_string())];
+        self.repairs.get_or_create(&labels).clone()
     }
 
     pub fn show_records<'a>(&self, open: impl Iterator<Item = (&'a String, &'a RecordEntry)>) {
@@ -123,13 +140,19 @@ impl Metrics {
         }
     }
 
-    pub fn show_policies<'a>(&self, statuses: impl Iterator<Item = &'a PolicyStatus> + Clone) {
+    /// Takes each one's kind, name and status.
+    pub fn show_policies<'a>(&self, policies: impl Iterator<Item = (&'a str, &'a str, &'a PolicyStatus)> + Clone) {
+        self.policy_info.clear();
         for (state, condition) in
             [("ready", "Ready"), ("stalled", "Stalled"), ("halted", "Halted"), ("paused", "Paused")]
         {
-            let conditions = statuses.clone().flat_map(|status| &status.conditions);
-            let count = conditions.filter(|it| it.type_ == condition && it.status == "True").count();
-            self.policies.get_or_create(&[("state", state)]).set(count as i64);
+            let mut count = 0;
+            for (kind, name, _) in policies.clone().filter(|(.., status)| status.holds(condition)) {
+                let labels = [("kind", kind.to_owned()), ("policy", name.to_owned()), ("state", state.to_owned())];
+                self.policy_info.get_or_create(&plain(labels)).set(1);
+                count += 1;
+            }
+            self.policies.get_or_create(&[("state", state)]).set(count);
         }
     }
 }

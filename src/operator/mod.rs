@@ -5,10 +5,12 @@
 //! between. `hub` adds the managed clusters, each with watches and suspects of its own.
 
 mod access;
+mod change_leases;
 mod housekeeping;
 mod hub;
 mod kinds;
 mod leader;
+mod lifecycle;
 mod metrics;
 mod notify;
 mod parts;
@@ -17,6 +19,7 @@ mod queue;
 mod records;
 mod roots;
 mod runbooks;
+mod schemas;
 mod settings;
 mod status;
 mod store;
@@ -24,6 +27,7 @@ mod targets;
 mod wakeups;
 
 pub use kinds::{MULTI_CLUSTER_POLICIES, POLICIES, RECORDS, RUNBOOKS};
+pub use notify::Format as NotifyFormat;
 pub use settings::Settings;
 
 use std::{
@@ -43,7 +47,7 @@ use tracing::info;
 
 use crate::{
     cluster::{ApiError, Query, Writer},
-    engine::RunbookId,
+    engine::{RunbookId, gate::Policies},
 };
 use parts::Operator;
 use policies::{PolicyKind, PolicySet, watch_policies};
@@ -58,11 +62,16 @@ pub enum Error {
     NoRunbooks,
     #[error("lost the Lease, and stops so that only the new leader acts")]
     LostLease,
+    #[error("stopped before every temporary change was undone; `unsnag diagnose -A` finds what is left")]
+    NotUndone,
     #[error("a part of the operator stopped unexpectedly")]
     Crashed,
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
+
+/// The kubelet kills a pod 30 s after it has asked it to stop.
+const STOP_DEADLINE: Duration = Duration::from_secs(25);
 
 /// Must run inside a `LocalSet`.
 pub async fn run(settings: Settings, listener: Option<TcpListener>) -> Result<(), Error> {
@@ -73,36 +82,61 @@ pub async fn run(settings: Settings, listener: Option<TcpListener>) -> Result<()
         info!(address = %listener.local_addr()?, "listening");
         tokio::spawn(metrics::serve(listener, metrics.clone()));
     }
+    if settings.only_undoes && matches!(settings.home.discover(&RECORDS).await, Err(ApiError::NotServed(_))) {
+        return Ok(());
+    }
+    let lifecycle = Rc::new(lifecycle::Lifecycle::default());
     let election =
         settings.election.clone().map(|namespace| leader::Election::new(&settings, namespace, writer.clone()));
     let lead = async {
-        let home_uid = identify(&settings).await?;
-        if let Some(election) = &election {
-            // A replica that stands by is doing its job.
-            metrics.ready.store(true, Ordering::Relaxed);
-            election.win().await;
+        let stand_by = async {
+            let home_uid = identify(&settings).await?;
+            if let Some(election) = &election {
+                // A replica that stands by is doing its job.
+                metrics.ready.store(true, Ordering::Relaxed);
+                election.win().await;
+            }
+            Ok::<_, Error>(home_uid)
+        };
+        let home_uid = tokio::select! {
+            home_uid = stand_by => home_uid?,
+            () = lifecycle.stopping() => return Ok(()),
+        };
+        if settings.only_undoes {
+            lifecycle.stop();
         }
         metrics.leader.set(1);
-        let work = work(settings, home_uid, writer, metrics);
+        let work = work(settings, home_uid, writer, metrics, lifecycle.clone());
         match &election {
             None => work.await,
             Some(election) => tokio::select! {
                 result = work => result,
-                () = election.hold() => Err(Error::LostLease),
+                () = election.hold(&lifecycle) => Err(Error::LostLease),
             },
         }
     };
-    // Stopping anywhere is safe, since every step is in its record before it is taken.
-    tokio::select! {
-        result = lead => return result,
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    if let Some(election) = &election {
+    // The first signal lets the undos finish. Stopping at any point is safe, since every step is in its record first.
+    let signals = async {
+        for _ in 0..2 {
+            tokio::select! {
+                _ = terminate.recv() => lifecycle.stop(),
+                _ = interrupt.recv() => lifecycle.stop(),
+            }
+        }
+    };
+    let deadline = async {
+        lifecycle.stopping().await;
+        tokio::time::sleep(STOP_DEADLINE).await;
+    };
+    let result = tokio::select! {
+        result = lead => result,
+        () = signals => Err(Error::NotUndone),
+        () = deadline => Err(Error::NotUndone),
+    };
+    if let Some(election) = election.as_ref().filter(|_| lifecycle.is_stopping()) {
         election.resign().await;
     }
-    info!("stopped");
-    Ok(())
+    result.inspect(|()| info!("stopped"))
 }
 
 async fn identify(settings: &Settings) -> Result<String, Error> {
@@ -121,9 +155,10 @@ async fn work(
     home_uid: String,
     writer: Writer,
     metrics: Arc<metrics::Metrics>,
+    lifecycle: Rc<lifecycle::Lifecycle>,
 ) -> Result<(), Error> {
     let (wakeups, requests) = wakeups::channel();
-    let operator = Rc::new(Operator::new(settings, home_uid, writer, wakeups, metrics));
+    let operator = Rc::new(Operator::new(settings, home_uid, writer, wakeups, metrics, lifecycle));
     info!(install = operator.identity.install(), version = env!("CARGO_PKG_VERSION"), "started");
     let [policies_listed, records_listed, runbooks_listed, runbooks_refused] = [(); 4].map(|()| Notify::new());
     let act = async {
@@ -133,21 +168,24 @@ async fn work(
         tokio::select! {
          biased;
          () = runbooks_listed.notified() => {}
-         () = runbooks_refused.notified() => return Error::NoRunbooks,
+         () = runbooks_refused.notified() => return Err(Error::NoRunbooks),
         }
+        operator.check_crds().await;
         let mut tasks = JoinSet::new();
         tokio::select! {
             () = queue::drain(&operator, requests) => {}
-            () = housekeeping::run(&operator, &mut tasks) => {}
-            () = operator.hub.run() => {}
-            () = operator.notifier.run() => {}
+            () = housekeeping::run(&operator, &mut tasks) => return Err(Error::Crashed),
+            () = operator.hub.run() => return Err(Error::Crashed),
+            () = operator.notifier.run(&operator.records) => return Err(Error::Crashed),
         }
-        Error::Crashed
+        status::report_stop(&operator).await;
+        Ok(())
     };
     let Operator { settings, runbooks, records, wakeups, local, .. } = &*operator;
     let policies = RefCell::new(PolicySet::new(PolicyKind::Local));
     let policies_changed = || {
-        local.govern_by(policies.borrow().all(), records, wakeups);
+        let no_repairs = operator.lifecycle.why_no_repairs();
+        local.govern_by(Policies { no_repairs, ..policies.borrow().all() }, records, wakeups);
         policies_listed.notify_one();
         wakeups.housekeeping();
     };
@@ -165,7 +203,7 @@ async fn work(
     () = watch_policies(&settings.home, &policies, &policies_changed) => {}
     () = settings.home.keep_index(&RECORDS, &all, &mut record_watch) => {}
     () = settings.home.keep_index(&RUNBOOKS, &all, &mut runbook_watch) => {}
-    error = act => return Err(error),
+    result = act => return result,
     }
     Err(Error::Crashed)
 }

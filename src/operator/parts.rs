@@ -4,6 +4,7 @@ use std::{rc::Rc, sync::Arc};
 
 use super::{
     hub::Hub,
+    lifecycle::Lifecycle,
     metrics::Metrics,
     notify::Notifier,
     records::RecordClient,
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     api::ClusterId,
     cluster::{LiveCluster, Pool, Writer},
-    engine::Identity,
+    engine::{Identity, gate::Policies},
     text::digest,
 };
 
@@ -35,10 +36,19 @@ pub struct Operator {
     pub notifier: Notifier,
     pub wakeups: Wakeups,
     pub metrics: Arc<Metrics>,
+    pub lifecycle: Rc<Lifecycle>,
+    pub change_leases: super::change_leases::ChangeLeases,
 }
 
 impl Operator {
-    pub fn new(settings: Settings, home_uid: String, writer: Writer, wakeups: Wakeups, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        settings: Settings,
+        home_uid: String,
+        writer: Writer,
+        wakeups: Wakeups,
+        metrics: Arc<Metrics>,
+        lifecycle: Rc<Lifecycle>,
+    ) -> Self {
         let (settings, pool, runbooks) = (Rc::new(settings), Rc::<Pool>::default(), Rc::new(Runbooks::built_in()));
         let local = LiveCluster {
             metrics: settings.prometheus.clone(),
@@ -47,8 +57,15 @@ impl Operator {
         let records = Rc::new(RecordClient::new(&settings, writer.clone(), runbooks.clone(), wakeups.clone()));
         Self {
             identity: Identity::Operator(format!("{}@{}", settings.install, digest(&[&home_uid]))),
-            notifier: Notifier::new(settings.notify_url_file.clone(), metrics.clone()),
-            hub: Rc::new(Hub::new(home_uid, settings.clone(), records.clone(), wakeups.clone(), local.clone())),
+            notifier: Notifier::new(settings.notify_url_file.clone(), settings.notify_format, metrics.clone()),
+            hub: Rc::new(Hub::new(
+                home_uid,
+                settings.clone(),
+                records.clone(),
+                wakeups.clone(),
+                local.clone(),
+                lifecycle.clone(),
+            )),
             local: Rc::new(TargetCluster::local(local)),
             settings,
             runbooks,
@@ -58,6 +75,8 @@ impl Operator {
             pool,
             wakeups,
             metrics,
+            lifecycle,
+            change_leases: Default::default(),
         }
     }
 
@@ -70,6 +89,23 @@ impl Operator {
 
     pub fn all_clusters(&self) -> Vec<Rc<TargetCluster>> {
         std::iter::once(self.local.clone()).chain(self.hub.clusters()).collect()
+    }
+
+    pub async fn check_crds(&self) {
+        if self.lifecycle.check_crds(&self.settings).await {
+            self.lifecycle.crd_fault().inspect(|fault| tracing::warn!("{fault}"));
+            self.follow_lifecycle();
+        }
+    }
+
+    /// Tells the repairs of every cluster whether the operator lets them go on.
+    pub fn follow_lifecycle(&self) {
+        for cluster in self.all_clusters() {
+            let policies =
+                Policies { no_repairs: self.lifecycle.why_no_repairs(), ..Policies::clone(&cluster.policies.borrow()) };
+            cluster.govern_by(policies, &self.records, &self.wakeups);
+        }
+        self.wakeups.housekeeping();
     }
 
     pub fn for_watches(&self) -> Neighbours {

@@ -11,7 +11,12 @@ use crate::engine::{Engine, Error, Key, Memory, Poll, Records, Report, abandon};
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use kube::runtime::scheduler::scheduler;
-use std::{collections::BTreeMap, pin::pin, rc::Rc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    pin::pin,
+    rc::Rc,
+    time::Duration,
+};
 use tokio::{task::JoinSet, time::Instant};
 use tracing::{Instrument, info_span, warn};
 
@@ -21,6 +26,8 @@ const DEBOUNCE: Duration = Duration::from_millis(50);
 const MANAGED_WORKERS: usize = 32;
 /// A pass that takes longer waits for a slow cluster, and gives its place to another.
 const SLOW_PASS: Duration = Duration::from_millis(500);
+
+const FIRST_LOOK: Duration = Duration::from_secs(10);
 
 /// What is kept of a key between two polls.
 struct Polled {
@@ -58,12 +65,15 @@ fn lane(operator: &Operator, key: &Key) -> Lane {
     }
 }
 
+/// Returns when the operator is stopping, and each running repair has undone its temporary changes.
 pub async fn drain(operator: &Rc<Operator>, requests: Requests) {
     let mut due = pin!(scheduler(requests));
-    let mut passes = FuturesUnordered::new();
+    let (mut passes, started) = (FuturesUnordered::new(), Instant::now());
     let mut active = BTreeMap::<Key, (Lane, Instant)>::new();
     let mut polled = BTreeMap::<Key, Polled>::new();
-    loop {
+    // Once the operator is stopping: since when, and the only keys that still get a pass.
+    let mut winding_down: Option<(Instant, BTreeSet<Key>)> = None;
+    while winding_down.as_ref().is_none_or(|(_, keys)| !keys.is_empty()) {
         let is_full = |lane: Lane| {
             let is_quick = |(key, (own, began)): &(&Key, &(Lane, Instant))| {
                 key.cluster.is_managed() && *own == lane && began.elapsed() < SLOW_PASS
@@ -73,7 +83,9 @@ pub async fn drain(operator: &Rc<Operator>, requests: Requests) {
         let full: Vec<_> = [Lane::NewSuspect, Lane::OpenRecord].into_iter().filter(|lane| is_full(*lane)).collect();
         let has_room = |key: &Key| {
             let own = lane(operator, key);
-            if active.contains_key(key) || (key.cluster.is_managed() && full.contains(&own)) {
+            let is_too_late =
+                winding_down.as_ref().map_or(operator.lifecycle.is_stopping(), |(_, keys)| !keys.contains(key));
+            if is_too_late || active.contains_key(key) || (key.cluster.is_managed() && full.contains(&own)) {
                 return false;
             }
             let is_peer = |other: &Key| {
@@ -94,7 +106,13 @@ pub async fn drain(operator: &Rc<Operator>, requests: Requests) {
                 passes.push(run.instrument(span));
             }
             Some((report, key, mut state)) = passes.next() => {
-                active.remove(&key);
+                let began = active.remove(&key).map(|(_, began)| began);
+                if let Some((since, keys)) = &mut winding_down {
+                    if began >= Some(*since) && has_wound_down(operator, &key, &report) {
+                        keys.remove(&key);
+                    }
+                    operator.wakeups.wake_in(key.clone(), DEBOUNCE);
+                }
                 if report.changed {
                     state.quiet_since = Instant::now();
                 }
@@ -113,9 +131,42 @@ pub async fn drain(operator: &Rc<Operator>, requests: Requests) {
                 }
             }
             () = tokio::time::sleep(SLOW_PASS / 2), if !full.is_empty() => {}
+            () = time_to_wind_down(operator, started), if winding_down.is_none() => {
+                operator.follow_lifecycle();
+                let records = operator.records.index();
+                let keys = records.open_keys().filter(|key| records.may_be_in_force(key)).cloned().chain(operator.records.leftovers());
+                let keys: BTreeSet<_> = keys.inspect(|key| operator.wakeups.wake(key.clone())).collect();
+                winding_down = Some((Instant::now(), keys));
+            }
             else => return,
         }
     }
+}
+
+/// A process that only undoes has first to see what its predecessor left.
+async fn time_to_wind_down(operator: &Operator, started: Instant) {
+    operator.lifecycle.stopping().await;
+    let is_unread =
+        |cluster: &Rc<TargetCluster>| *cluster.link.borrow() == Link::Connecting || cluster.is_listing(|_| true);
+    let has_seen_all = || {
+        started.elapsed() > FIRST_LOOK / 10
+            && operator.hub.is_listed()
+            && !operator.all_clusters().iter().any(is_unread)
+    };
+    while operator.settings.only_undoes && started.elapsed() < FIRST_LOOK && !has_seen_all() {
+        tokio::time::sleep(DEBOUNCE).await;
+    }
+}
+
+/// A repair that only waits for a new pod has nothing to undo, and is left Running. A restore is seen through.
+fn has_wound_down(operator: &Operator, key: &Key, report: &Report) -> bool {
+    let records = operator.records.index();
+    let was_skipped = report.requeue.poll == Poll::Never && records.may_be_in_force(key);
+    let is_restoring = records
+        .open_record(key)
+        .and_then(|name| records.get(&name))
+        .is_some_and(|it| it.is_winding_down && it.is_running());
+    report.error.is_none() && !report.changed && !was_skipped && !is_restoring
 }
 
 async fn pass(operator: &Rc<Operator>, key: &Key, memory: &mut Memory) -> Report {

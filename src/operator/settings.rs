@@ -19,6 +19,9 @@ pub struct Settings {
     pub cluster_sources: Vec<ClusterSource>,
     /// The file with the webhook's URL.
     pub notify_url_file: Option<PathBuf>,
+    pub notify_format: super::notify::Format,
+    /// Whether to take over from the leader, undo what is running, and exit.
+    pub only_undoes: bool,
     /// Of local targets. Empty for all.
     pub namespaces: Vec<String>,
     /// Of the objects that stand for managed clusters. Empty for the same.

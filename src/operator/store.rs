@@ -1,10 +1,13 @@
 //! The engine's store for one key, over `Remediation` and `RemediationPolicy` objects.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
 
 use super::{
     access,
-    notify::{Event, Notice, events},
+    notify::events,
     parts::Operator,
     policies::{PolicyKind, PolicySet},
     records::Author,
@@ -13,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{Action, Cause, Chain, Phase, RecordStatus, Remediation, Target},
-    cluster::{ApiError, Write},
+    cluster::{ApiError, ApiServer, MarkedObject, Write},
     engine::{
         Key, Limits, Origin, PolicySource, Record, Records, Rights, Store, SuspectClock, Suspects,
         gate::{Load, Policies},
@@ -35,6 +38,8 @@ pub struct RecordStore<'a> {
     events: RefCell<Vec<Write>>,
     /// In a managed cluster, what the last decision knew of the others.
     basis: RefCell<Option<DecisionInputs>>,
+    /// Whether the repair had changed anything when the last decision was made.
+    has_begun: Cell<bool>,
 }
 
 struct DecisionInputs {
@@ -53,7 +58,16 @@ impl<'a> RecordStore<'a> {
         let is_in_reach = (cluster.is_managed() || operator.settings.covers(&key.namespace))
             && (allowed.is_empty() || allowed.contains(&key.namespace))
             && operator.runbooks.registry().serves(key);
-        Self { operator, cluster, key, runbook, is_in_reach, events: RefCell::default(), basis: RefCell::default() }
+        Self {
+            operator,
+            cluster,
+            key,
+            runbook,
+            is_in_reach,
+            events: RefCell::default(),
+            basis: RefCell::default(),
+            has_begun: Cell::default(),
+        }
     }
 
     fn load_of(&self, record: &str, policy: &str, now: Timestamp) -> Load {
@@ -107,12 +121,7 @@ impl<'a> RecordStore<'a> {
             |number| before.iter().flat_map(|it| &it.attempts).any(|it| it.number == number && it.outcome.is_some());
         for attempt in status.attempts.iter().filter(|attempt| !was_over(attempt.number)) {
             if let Some(outcome) = attempt.outcome {
-                let labels = [
-                    ("problem", problem.to_string()),
-                    ("action", attempt.action.to_string()),
-                    ("outcome", outcome.to_string()),
-                ];
-                self.operator.metrics.repairs.get_or_create(&labels).inc();
+                self.operator.metrics.repairs(problem, attempt.action, outcome).inc();
             }
         }
         if before.is_none_or(|before| (before.phase, &before.reason) != (status.phase, &status.reason)) {
@@ -126,10 +135,6 @@ impl<'a> RecordStore<'a> {
                     cluster.as_ref(),
                     Timestamp::now(),
                 ));
-            }
-            if let Some((event, entry)) = Event::of(before, status).zip(self.operator.records.index().get(&record.name))
-            {
-                self.operator.notifier.tell(Notice::new(event, &record.name, entry).telling(status));
             }
         }
     }
@@ -147,6 +152,9 @@ impl PolicySource for RecordStore<'_> {
         if self.runbook.is_some() {
             confirm_runbook(&self.operator.settings.home, &self.key.runbook, self.runbook.clone()).await?;
         }
+        if !self.has_begun.get() {
+            self.operator.check_crds().await;
+        }
         let policies = match (self.is_in_reach, self.cluster.is_managed()) {
             (false, _) => Policies::default(),
             (true, false) => PolicySet::read(PolicyKind::Local, &self.operator.settings.home).await?.all(),
@@ -162,7 +170,10 @@ impl PolicySource for RecordStore<'_> {
                 policies
             }
         };
-        Ok(Rc::new(policies))
+        Ok(Rc::new(Policies {
+            no_repairs: self.operator.lifecycle.why_no_repairs().filter(|_| self.is_in_reach),
+            ..policies
+        }))
     }
 }
 
@@ -218,6 +229,7 @@ impl Limits for RecordStore<'_> {
             .status
             .as_ref()
             .is_some_and(|it| (it.phase == Phase::Running && it.open_attempt().is_some()) || !it.damage.is_empty());
+        self.has_begun.set(is_under_way);
         let basis = || DecisionInputs {
             record: record.name.clone(),
             policy: policy.to_owned(),
@@ -250,6 +262,17 @@ impl Suspects for RecordStore<'_> {
 
     fn set_leftovers(&self, may_have_some: bool) {
         self.operator.records.set_leftovers(self.key, may_have_some);
+    }
+}
+
+#[async_trait(?Send)]
+impl crate::engine::ChangeLeases for RecordStore<'_> {
+    fn keep_lease(&self, object: MarkedObject, server: Rc<dyn ApiServer>) {
+        self.operator.change_leases.keep(self.key, object, server, self.operator.identity.install());
+    }
+
+    async fn release_leases(&self) {
+        self.operator.change_leases.release(self.key).await;
     }
 }
 

@@ -11,6 +11,8 @@ use crate::{
     text::Message,
 };
 
+pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+
 pub const VERSIONS: &[&str] = &["v1beta2", "v1beta1"];
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
@@ -111,7 +113,7 @@ impl Machine {
 }
 
 pub async fn machines(reader: &Reader, namespace: &str, cluster: &str) -> Result<Read<Vec<Machine>>, ReadError> {
-    let query = Query::within(namespace).labelled(Selector::of("cluster.x-k8s.io/cluster-name", cluster));
+    let query = Query::within(namespace).labelled(Selector::of(CLUSTER_LABEL, cluster));
     reader.detail(&Machine::KIND.plural, reader.list(query).await)
 }
 

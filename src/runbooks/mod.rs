@@ -6,6 +6,7 @@ pub mod control_planes;
 pub mod declared;
 pub mod greenhouse;
 pub mod health;
+pub mod leftover;
 mod placements;
 mod pods;
 mod registry;

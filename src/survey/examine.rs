@@ -84,6 +84,7 @@ impl<'a> Survey<'a> {
         note_verdicts(&report, &mut gatherer.snapshot);
         let conclusions = gatherer.answer(|snapshot| conclude(snapshot, &question, &report)).await;
         conclusions.apply(&gatherer.snapshot, reader.cluster(), clock, &mut report);
+        super::leftovers::add(reader, &question, &gatherer.snapshot, clock.now, &mut report).await;
         report.findings.sort_by_cached_key(|it| (Judge::of(it.problem) == Judge::Runbook, Id::of(&it.target), it.id()));
         if self.reads_logs {
             logs::add(reader, &mut report).await;

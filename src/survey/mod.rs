@@ -6,6 +6,7 @@ mod conclude;
 mod examine;
 mod files;
 mod gather;
+mod leftovers;
 mod link;
 mod logs;
 mod members;

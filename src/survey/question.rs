@@ -72,7 +72,7 @@ impl Question {
         wants
     }
 
-    fn covers(&self, id: &Id, labels: &Labels) -> bool {
+    pub fn covers(&self, id: &Id, labels: &Labels) -> bool {
         (self.namespace.is_empty() || id.namespace.is_empty() || id.namespace == self.namespace)
             && self.selection.name().is_none_or(|name| name == id.name)
             && self.selection.selector.as_ref().is_none_or(|selector| selector.matches(labels))
@@ -84,7 +84,7 @@ impl Question {
             .filter(|item| self.includes(&item.kind, !snapshot.is_complete) && self.covers(&item.id, &item.meta.labels))
     }
 
-    fn is_ignored(&self, snapshot: &Snapshot, id: &Id) -> bool {
+    pub fn is_ignored(&self, snapshot: &Snapshot, id: &Id) -> bool {
         let is_annotated = |id: &Id| snapshot.read_item(id).is_some_and(|item| item.meta.is_ignored());
         let of_pod = snapshot.pod_signs.get(id).is_some_and(|pods| pods.is_ignored);
         self.selection.name().is_none()

@@ -148,6 +148,9 @@ impl Scan<'_> {
             Err(why) => return malformed(&format!("a {}", kind.name), why),
         };
         let is_target = *kind == watch.target;
+        if !is_target {
+            reader.note_marker(kind, &meta);
+        }
         // Whoever asks about one namespace is not told of another one's end, or of a node.
         let is_elsewhere =
             |asked: &String| meta.namespace.is_empty() && !(kind.is_same_as(Namespace::KIND) && meta.name == *asked);

@@ -105,6 +105,8 @@ impl Records for Network {
 
 impl Limits for Network {}
 
+impl crate::engine::ChangeLeases for Network {}
+
 impl Suspects for Network {
     fn clock(&self) -> Option<SuspectClock> {
         let since = Timestamp::UNIX_EPOCH;

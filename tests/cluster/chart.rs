@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::{
     Api, Bed, FULL_ACCESS, Fault, Proxy, condition, find, items,
     jams::{Jam, daemon_set::DaemonSet, enforce, greenhouse},
-    repository, text, until,
+    programs, repository, text, until,
 };
 
 use crate::{PROGRAM, rolling};
@@ -17,6 +17,9 @@ fn await_ready(bed: &Bed, policy: &str, status: &str) -> String {
 #[test]
 fn from_a_default_install_through_an_upgrade_to_an_uninstall() {
     let bed = Bed::bare(PROGRAM);
+    for command in [&["status"][..], &["pause", "--all"], &["abort", "a"], &["explain", "ds/a"]] {
+        assert!(bed.unsnag(command).err.starts_with("error: unsnag is not installed"), "{command:?}");
+    }
     let folder = bed.file("packaged");
     bed.helm(&["package", repository("charts/unsnag").to_str().unwrap(), "-d", folder.to_str().unwrap()]).ok();
     let chart = folder.join(format!("unsnag-{}.tgz", env!("CARGO_PKG_VERSION")));
@@ -44,7 +47,7 @@ fn from_a_default_install_through_an_upgrade_to_an_uninstall() {
     let args = bed.api.get(deployment)["spec"]["template"]["spec"]["containers"][0]["args"].take();
     let flags: Vec<_> =
         items(&args).map(text).filter(|arg| arg.starts_with("--") && !arg.starts_with("--listen")).collect();
-    let operator = bed.operator(&flags);
+    let mut operator = bed.operator(&flags);
     let set = DaemonSet::stalled(&bed, "agent", "v2");
     let policy = bed.policy("roll", rolling("RollingUpdate", json!({})));
     assert!(await_ready(&bed, &policy, "False").contains("access.workloads=Repair"));
@@ -54,14 +57,19 @@ fn from_a_default_install_through_an_upgrade_to_an_uninstall() {
     await_ready(&bed, &policy, "True");
     assert_eq!(bed.await_record("agent", "Succeeded")["metadata"]["uid"], record["metadata"]["uid"]);
     set.assert_cured();
+    bed.api.delete(&set.path);
+    until("its pods to go", || set.pods().is_empty());
 
-    bed.unsnag(&["pause", "--all", "--wait"]).ok();
-    drop(operator);
-    bed.helm(&["uninstall", "unsnag", "-n", "unsnag"]).ok();
-    let kinds = "clusterroles,clusterrolebindings,roles,validatingadmissionpolicies,validatingadmissionpolicybindings,leases,deployments";
+    bed.api.delete(&policy);
+    let (rolling, _) = crate::stopped_at_first_pod(&bed, &["RollingUpdate"]);
+    bed.uninstall(&programs::path("helm"));
+    rolling.assert_left_clean();
+    assert!(find("the operator to stop", || operator.process.exit_status()).success());
+    assert!(bed.unsnag(&["status"]).ok().starts_with("There is no operator since 20"));
+    let kinds = "clusterroles,clusterrolebindings,roles,validatingadmissionpolicies,validatingadmissionpolicybindings,leases,deployments,jobs";
     let names = "-o=jsonpath={.items[*].metadata.name}";
     assert_eq!(bed.kubectl(&["get", kinds, "-A", "-l", "app.kubernetes.io/name=unsnag", names]).ok(), "");
-    assert_eq!((bed.records().len(), bed.api.get(&policy).is_null()), (1, false));
+    assert_eq!((bed.records().len(), bed.api.get(&policy).is_null()), (2, false));
 }
 
 #[test]

@@ -32,9 +32,7 @@ fn a_runbook_gets_every_guard_of_the_engine() {
     let bed = Bed::bare(PROGRAM);
     widget::install_crd(&bed);
     let entry = json!({"access": "Repair", "resource": "widgets", "spec": widget::runbook()["spec"]});
-    let values = bed.write("values.json", &json!({"runbooks": {"stuck-widget": entry}}).to_string());
-    let chart = repository("charts/unsnag");
-    bed.helm(&["install", "unsnag", chart.to_str().unwrap(), "-n", "unsnag", "--create-namespace", "-f", &values]).ok();
+    bed.install(&format!("runbooks={}", json!({"stuck-widget": entry})));
     let first = widget::create(&bed, "first", "Jammed");
     tries_it_from_a_laptop(&bed, &first);
 

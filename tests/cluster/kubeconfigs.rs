@@ -49,3 +49,17 @@ fn a_rotated_target_kubeconfig_is_taken_up() {
     write(&bed.token("workload"));
     until("the new token to be used", || condition(&bed.api.get(&policy), "Ready")["status"] == "True");
 }
+
+#[test]
+fn a_server_that_is_its_own_authority_is_trusted_as_kubectl_trusts_it() {
+    let bed = bed();
+    for (server_name, is_trusted) in [("self-signed.test", true), ("other.test", false)] {
+        let mut kubeconfig = bed.kubeconfig(bed.url(), &bed.token("admin"));
+        kubeconfig["clusters"][0]["cluster"] = json!({"server": bed.url(), "certificate-authority": bed.file("self-signed.crt"), "tls-server-name": server_name});
+        let file = bed.write("self-signed", &kubeconfig.to_string());
+        let mut kubectl = Command::new(programs::path("kubectl"));
+        let kubectl = Ran::of(kubectl.args(["--kubeconfig", &file, "get", "--raw", "/version"]));
+        let ours = bed.unsnag_with(&file, &["diagnose", "-n", &bed.namespace]);
+        assert_eq!([kubectl.code == 0, ours.code == 0], [is_trusted; 2], "{server_name}: {ours:?}");
+    }
+}

@@ -1,19 +1,9 @@
 //! The library's Runbooks in the operator: one that reads a related object, and one whose controller retries.
 
 use serde_json::{Value, json};
-use testbed::{
-    Bed, Process,
-    crds::{self, Crd},
-    find, in_seconds, path_of, programs, repository, until,
-};
+use testbed::{Bed, Process, crds, crds::Crd, find, in_seconds, path_of, programs, until};
 
 use crate::{PROGRAM, await_cause, message, name};
-
-fn install(bed: &Bed, runbook: &str, access: &str) {
-    let (chart, value) = (repository("charts/unsnag"), format!("runbooks.{runbook}.access={access}"));
-    bed.helm(&["install", "unsnag", chart.to_str().unwrap(), "-n", "unsnag", "--create-namespace", "--set", &value])
-        .ok();
-}
 
 /// Other tests bind claims themselves, so a control plane comes without it.
 fn start_volume_binder(bed: &Bed) -> Process {
@@ -58,7 +48,7 @@ fn released_volume(bed: &Bed, name: &str) -> String {
 fn a_new_claim_wakes_its_released_volume_whose_repair_waits_for_consent() {
     let bed = Bed::bare(PROGRAM);
     let _binder = start_volume_binder(&bed);
-    install(&bed, "released-volume", "Repair");
+    bed.install("runbooks.released-volume.access=Repair");
     let [orders, small, unclaimed] = ["orders", "small", "unclaimed"].map(|name| released_volume(&bed, name));
     claim(&bed, "small", "2Gi");
     let _operator = bed.operator(&[]);
@@ -93,7 +83,7 @@ fn a_jam_whose_error_is_cleared_at_each_retry_gets_one_record() {
         file: None,
     };
     crds::install(&bed.api, &[crd]);
-    install(&bed, "flux-kustomization", "Observe");
+    bed.install("runbooks.flux-kustomization.access=Observe");
     let _operator = bed.operator(&[]);
     bed.policy("flux", json!({"runbooks": [{"name": "flux-kustomization", "for": "5s"}]}));
     let metadata = json!({"name": "apps", "namespace": bed.namespace});

@@ -3,6 +3,7 @@
 
 mod addons;
 mod approvals;
+mod blind_spots;
 mod cases;
 mod cel;
 mod chart;
@@ -16,6 +17,7 @@ mod failed_reads;
 mod faults;
 mod fix;
 mod fix_with_operator;
+mod gitops;
 mod greenhouse;
 mod helm;
 mod holds;
@@ -46,6 +48,7 @@ mod saved_files;
 mod scale;
 mod soak;
 mod stateful_sets;
+mod stopping;
 mod storage_drivers;
 mod undo;
 mod upgrades;

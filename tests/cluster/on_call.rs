@@ -70,12 +70,45 @@ fn status_shows_a_pause_a_rank_and_a_running_clock() {
         until(words, || bed.unsnag(&["status"]).ok().contains(words));
     }
     assert!(text(&condition(&bed.api.get(&strong), "Ready")["message"]).contains("paused by admin"));
-    assert!(operator.metrics().contains(r#"unsnag_policies{state="paused"} 1"#));
+    for series in [
+        r#"unsnag_policies{state="paused"} 1"#,
+        r#"unsnag_policy_info{kind="RemediationPolicy",policy="strong",state="paused"} 1"#,
+        r#"unsnag_repairs_total{problem="OnDeleteRolloutStalled",action="ReplacePods",outcome="Failed"} 0"#,
+        r#"unsnag_writes_total{verb="evict",result="ok"} 0"#,
+    ] {
+        assert!(operator.metrics().contains(series), "{series}");
+    }
 
     bed.api.delete(&strong);
     let record = bed.await_record("agent", "Waiting/AwaitingApproval");
     assert_eq!(bed.unsnag(&["status", "-o", "json"]).json()["records"][0]["name"], name(&record));
-    assert!(!bed.unsnag(&["approve", name(&record)]).err.contains("no operator leads"));
+    assert!(!bed.unsnag(&["approve", name(&record)]).err.contains("no operator since"));
     operator.process.signal("TERM");
-    until("the warning", || bed.unsnag(&["approve", name(&record)]).err.contains("no operator leads"));
+    until("the warning", || bed.unsnag(&["approve", name(&record)]).err.contains("no operator since"));
+}
+
+#[test]
+fn a_message_waits_as_long_as_it_is_told_outlasts_a_restart_and_comes_once() {
+    let bed = bed();
+    let webhook = Webhook::start(&bed);
+    let start = || bed.operator(&["--notify-url-file", &webhook.url_file]);
+    webhook.throttle(usize::MAX);
+    let operator = start();
+    DaemonSet::stalled(&bed, "agent", "v2");
+    bed.policy("roll", rolling("ReplacePods", json!({"mode": "Approve"})));
+    until("the failure to be counted", || operator.metrics().contains(r#"outcome="failed"} 1"#));
+    let times = webhook.throttled_at();
+    assert!(times.len() >= 3 && times.windows(2).all(|pair| (pair[1] - pair[0]).as_secs() >= 4), "{times:?}");
+
+    drop(operator);
+    webhook.throttle(0);
+    let operator = start();
+    let record = text(&webhook.take("AwaitingApproval")["records"][0]["name"]).to_owned();
+    until("the note", || bed.records()[0]["status"]["announced"].is_array());
+
+    drop(operator);
+    let _operator = start();
+    DaemonSet::stalled(&bed, "later", "v2");
+    let later = webhook.take("AwaitingApproval");
+    assert!(!later.to_string().contains(&record) && webhook.untaken().is_empty(), "{later}");
 }

@@ -1,7 +1,7 @@
 # What each area needs. Repair adds to Observe. Rules under `cluster` are for cluster-scoped kinds.
 # `requiredFor` names what cannot do without a rule: Diagnose, an action, or Repair for any action. The operator asks for
 # those rights, and a policy that lacks one is not Ready. It polls what it may not watch.
-# Each Repair can get and delete Leases, to see the claim of `unsnag fix` and to clear away an expired one.
+# Each Repair has Leases, to show that it looks after its changes, and to see the claim of `unsnag fix`.
 workloads:
   Observe:
     namespaced:
@@ -39,7 +39,7 @@ greenhouse:
     namespaced:
       - {apiGroups: [greenhouse.sap], resources: [clusters/status], verbs: [patch], requiredFor: [Repair]}
       - {apiGroups: [""], resources: [secrets], verbs: [patch], requiredFor: [RegenerateKubeconfig]}
-      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, delete]}
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete]}
 bootstrap:
   Observe:
     namespaced:
@@ -53,7 +53,7 @@ bootstrap:
   Repair:
     namespaced:
       - {apiGroups: [packaging.carvel.dev], resources: [packageinstalls], verbs: [patch]}
-      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, delete]}
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete]}
 placements:
   Observe:
     cluster:
@@ -72,7 +72,7 @@ placements:
       - {apiGroups: [placement.kubernetes-fleet.io], resources: [works], verbs: [patch], requiredFor: [RetryWork]}
       - {apiGroups: [placement.kubernetes-fleet.io], resources: [clusterresourcebindings], verbs: [patch], requiredFor: [ResyncBinding, WidenRollout]}
       - {apiGroups: [placement.kubernetes-fleet.io], resources: [clusterresourceplacements], verbs: [patch], requiredFor: [WidenRollout]}
-      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, delete]}
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete]}
 controlPlanes:
   Observe:
     namespaced:
@@ -87,4 +87,4 @@ controlPlanes:
     namespaced:
       - {apiGroups: [controlplane.cluster.x-k8s.io], resources: [kubeadmcontrolplanes], verbs: [patch], requiredFor: [Repair]}
       - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [delete], requiredFor: [Repair]}
-      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, delete]}
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete]}

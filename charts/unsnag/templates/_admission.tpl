@@ -110,7 +110,8 @@ validations:
             || ('tcpSocket' in container[check] && !('host' in container[check].tcpSocket)))
           && container.?terminationMessagePath.orValue('') == '/dev/termination-log'
           && container.?securityContext.orValue({}).all(field, field in ['allowPrivilegeEscalation',
-            'readOnlyRootFilesystem', 'capabilities', 'runAsUser', 'runAsGroup'])
+            'readOnlyRootFilesystem', 'capabilities', 'runAsUser', 'runAsGroup', 'runAsNonRoot'])
+          && container.?securityContext.?runAsNonRoot.orValue(true)
           && !container.?securityContext.?allowPrivilegeEscalation.orValue(true)
           && container.?securityContext.?capabilities.?drop.orValue([]).exists(it, it == 'ALL')
           && !container.?securityContext.?capabilities.?add.hasValue()))

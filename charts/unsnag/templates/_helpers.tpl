@@ -31,6 +31,25 @@ metadata:
   labels: {{- merge (include "unsnag.labels" $root | fromYaml) (last .) | toYaml | nindent 4 }}
 {{- end -}}
 
+{{/* Not empty if Helm is talking to a cluster, which `helm template` and Argo CD are not. */}}
+{{- define "unsnag.isLive" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end -}}
+{{- end -}}
+
+{{/* Hook annotations. Helm replaces the object at each of the events, and with `delete`, removes it afterwards. */}}
+{{- define "unsnag.hook" -}}
+helm.sh/hook: {{ .events }}
+helm.sh/hook-delete-policy: before-hook-creation{{ if .delete }},hook-succeeded{{ end }}
+{{- end -}}
+
+{{/* Annotations that keep Helm, Argo CD and Flux from deleting an object. */}}
+{{- define "unsnag.keep" -}}
+argocd.argoproj.io/compare-options: IgnoreExtraneous
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+helm.sh/resource-policy: keep
+kustomize.toolkit.fluxcd.io/prune: disabled
+{{- end -}}
+
 {{/* A role and its binding to the ServiceAccount. With no namespace, both are cluster-wide. */}}
 {{- define "unsnag.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}

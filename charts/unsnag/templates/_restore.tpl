@@ -80,7 +80,7 @@ the pod's namespace, and all must pass, so it cannot demand that the named one e
 {{- define "unsnag.admission.revisions" -}}
 # Once the last binding with a built-in paramKind goes, the API server's cache of that kind stays frozen until it
 # restarts, and a later binding would see no new revision.
-annotations: {helm.sh/resource-policy: keep}
+annotations: {{- include "unsnag.keep" . | nindent 2 }}
 group: ""
 resources: [pods]
 operations: [CREATE]

@@ -1,4 +1,5 @@
 {{- if and .Values.crds.install (not .Values.accessOnly) }}
 {{- /* Under templates/, Helm upgrades them. Deleting them would delete every policy and record. */}}
-{{ .Files.Get "files/crds.yaml" | replace "\nmetadata:\n" "\nmetadata:\n  annotations:\n    helm.sh/resource-policy: keep\n" }}
+{{- $metadata := printf "\nmetadata:\n  annotations:%s\n" (include "unsnag.keep" . | nindent 4) }}
+{{ .Files.Get "files/crds.yaml" | replace "\nmetadata:\n" $metadata }}
 {{- end }}

@@ -7,6 +7,7 @@ metadata:
   labels: {{- include "unsnag.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [unsnag.dev], resources: [remediationpolicies, multiclusterpolicies, remediations, runbooks], verbs: [get, list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "unsnag.name" . }}], verbs: [get, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -15,5 +16,6 @@ metadata:
   labels: {{- include "unsnag.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [unsnag.dev], resources: [remediationpolicies, multiclusterpolicies, remediations, runbooks], verbs: [get, list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "unsnag.name" . }}], verbs: [get, list]}
   - {apiGroups: [unsnag.dev], resources: [remediations], verbs: [patch, update]}
 {{- end }}

@@ -35,7 +35,7 @@ kind: ServiceAccount
   {{- if .repairs }}
     {{- $rules = concat $rules (list
       (dict "apiGroups" (list .group) "resources" (list .resource) "verbs" (list "patch"))
-      (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "delete"))
+      (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "create" "patch" "delete"))
     ) }}
   {{- end }}
   {{- if not $.Values.targetKubeconfig.secretName }}

@@ -85,12 +85,10 @@ impl Claim {
         dead: Option<&Lease>,
     ) -> Result<Self, ApiError> {
         let ((namespace, name), process) = (claim::location(&target.namespace, &target.uid), unique_name());
-        let owner =
-            json!({"apiVersion": target.api_version, "kind": target.kind, "name": target.name, "uid": target.uid});
         let metadata = json!({
             "namespace": namespace,
             "name": name,
-            "ownerReferences": [owner],
+            "ownerReferences": [target.as_owner()],
             "annotations": {PROCESS_ANNOTATION: process},
         });
         let write = Lease::hold(dead, metadata, install, TERM.as_secs().unsigned_abs(), Timestamp::now());

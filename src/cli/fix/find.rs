@@ -9,10 +9,15 @@ use super::{
     outcome::{Outcome, Summary},
 };
 use crate::{
-    api::{ClusterId, OnFailure, Phase, Problem, Target},
-    cli::outcome::Error,
-    cluster::{ApiError, ApiServer, Ignored, Object, Query, ReadError, Reader, Scope, Weight, decode, views},
-    engine::{Depth, GatherRequest, Key, Verdict, marker::Marker},
+    api::{ClusterId, INSTALL_LABEL, OnFailure, Phase, Problem, Target},
+    cli::{outcome::Error, presence::Presence},
+    cluster::{
+        ApiError, ApiServer, Connection, Ignored, Object, Query, ReadError, Reader, Scope, Weight, decode, views,
+    },
+    engine::{
+        Depth, GatherRequest, Key, Verdict, after,
+        marker::{self, Marker},
+    },
     operator::RECORDS,
     runbooks::Registry,
     survey::PATIENCE,
@@ -122,7 +127,7 @@ pub async fn diagnose(
             _ if !marked.is_empty() && summary.problem.is_none() => {
                 let paths = some_of(marked.iter().map(|it| it.meta.path()));
                 summary = summary
-                    .saying(Outcome::Held, format!("another repair has changed {paths}, and has not yet undone that"));
+                    .saying(Outcome::Held, format!("another repair has changed {paths}; if that repair is gone, `unsnag undo` takes the change back"));
                 is_marked = true;
             }
             Verdict::Stuck(_) | Verdict::Undecided if !is_marked && summary.problem.is_none() => {
@@ -139,7 +144,7 @@ pub async fn diagnose(
 }
 
 /// The record by which an operator is repairing the target. Without the right to look, markers keep the two apart.
-pub async fn running_record(cluster: &dyn ApiServer, target: &Target) -> Result<Option<String>, ApiError> {
+pub async fn running_record(cluster: &Connection, target: &Target) -> Result<Option<String>, ApiError> {
     views! {
         struct Spec { target: Identity }
         struct Identity { uid: String }
@@ -151,11 +156,20 @@ pub async fn running_record(cluster: &dyn ApiServer, target: &Target) -> Result<
         let Status { phase, run } = record.status;
         // A Failed record keeps its run until its undo has gone through.
         if record.spec.target.uid == target.uid && run.is_some() && matches!(phase, Phase::Running | Phase::Failed) {
-            running = Some(record.metadata.name);
+            running = Some(record.metadata);
         }
     };
     match cluster.list(&RECORDS, &Query::all(), &mut look).await {
-        Ok(()) | Err(ApiError::NotServed(_) | ApiError::Forbidden(_)) => Ok(running),
-        Err(error) => Err(error),
+        Ok(_) | Err(ApiError::NotServed(_) | ApiError::Forbidden(_)) => {}
+        Err(error) => return Err(error),
     }
+    let Some(record) = running else { return Ok(None) };
+    let last_write = record.managed_fields.iter().filter_map(|manager| manager.time).max();
+    let is_at_work = match Presence::of(cluster, record.label(INSTALL_LABEL)).await {
+        Presence::Running => true,
+        Presence::Gone { .. } => false,
+        // After that, its marker or its claim holds the target for as long as it lives.
+        Presence::Unknown { .. } => last_write.is_none_or(|at| Timestamp::now() < after(at, marker::TERM)),
+    };
+    Ok(is_at_work.then_some(record.name))
 }

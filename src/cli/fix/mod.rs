@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::{Action, Approval, Mode, RecordStatus, Target},
-    cluster::{ApiError, ApiServer, Lease, LiveCluster, Reader},
+    cluster::{ApiError, ApiServer, Connection, Lease, LiveCluster, Reader},
     engine::{
         Engine, Identity, Key, Memory, Origin, Record, Runbook, Store, Suspects, claim::SavedRun, gate::Policies,
     },
@@ -42,11 +42,11 @@ const ANOTHER_RUN: &str = "another run of `unsnag fix` is repairing it";
 pub async fn run(clusters: &Clusters, args: Args) -> super::Outcome {
     let context = clusters.only()?;
     let cluster: Rc<dyn ApiServer> =
-        Rc::new(LiveCluster { metrics: args.prometheus.open()?, ..LiveCluster::unfenced(context.connection) });
+        Rc::new(LiveCluster { metrics: args.prometheus.open()?, ..LiveCluster::unfenced(context.connection.clone()) });
     let (runbooks, screen) = (args.sources.registry()?, Screen::new(args.output));
     let namespace = args.namespace.as_ref().unwrap_or(&context.namespace);
     let (target, keys) = find::target(&Reader::live("", cluster.clone()), &runbooks, &args, namespace).await?;
-    let fix = Fix { args: &args, cluster, runbooks, screen: &screen, target, keys };
+    let fix = Fix { args: &args, cluster, connection: context.connection, runbooks, screen: &screen, target, keys };
     let summary = fix.run().await.inspect_err(|_| screen.clear())?;
     screen.last_line(&summary);
     if args.output == Format::Json {
@@ -58,6 +58,7 @@ pub async fn run(clusters: &Clusters, args: Args) -> super::Outcome {
 struct Fix<'a> {
     args: &'a Args,
     cluster: Rc<dyn ApiServer>,
+    connection: Connection,
     runbooks: Registry,
     screen: &'a Screen,
     target: Target,
@@ -233,7 +234,7 @@ impl Fix<'_> {
     }
 
     async fn operator_at_work(&self) -> Result<Option<String>, Error> {
-        let record = find::running_record(self.cluster.as_ref(), &self.target).await?;
+        let record = find::running_record(&self.connection, &self.target).await?;
         Ok(record.map(|record| format!("an operator is repairing it; see `unsnag explain {}`", quote(&record))))
     }
 

@@ -103,6 +103,8 @@ impl Records for LocalStore<'_> {
 
 impl Limits for LocalStore<'_> {}
 
+impl crate::engine::ChangeLeases for LocalStore<'_> {}
+
 impl Suspects for LocalStore<'_> {
     fn clock(&self) -> Option<SuspectClock> {
         None

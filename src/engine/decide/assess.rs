@@ -162,6 +162,7 @@ fn first_hold(
     let holds = [
         situation.policies.hold(),
         policy.switched_off(),
+        situation.policies.hold_of_operator(),
         situation.claimed.clone(),
         situation.load.refuses_resume(limits).filter(|_| is_with_other_install),
         (situation.missing_right)(action).map(|lack| Hold::new(HoldReason::MissingPermission, lack)),

@@ -218,10 +218,11 @@ impl Driver<'_> {
         activity: Activity,
         closed: Option<Hold>,
     ) -> Option<Hold> {
-        // A node that we left without its pod waits for no window, approval, ring or halt.
+        // A node that we left without its pod waits for no window, approval, ring or halt, nor for newer CRDs.
         let is_timing = |hold: &Hold| {
             use HoldReason::*;
             matches!(hold.reason, OutsideWindow | AwaitingApproval | AwaitingRing | Halted)
+                || self.situation.policies.hold_of_operator().as_ref() == Some(hold)
         };
         let closed = closed.filter(|hold| !(activity == Activity::Restoring && is_timing(hold)));
         match (self.state(), activity) {

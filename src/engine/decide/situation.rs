@@ -112,6 +112,7 @@ impl Situation<'_> {
                 problem: self.problem,
                 runbook: self.runbook,
                 expires,
+                now: self.now,
             },
             subject,
             inputs: Comparison::Same,

@@ -52,6 +52,7 @@ pub fn gate(
     }
     policy
         .switched_off()
+        .or_else(|| policies.hold_of_operator())
         .or_else(|| policy.unapproved(&record.name, record.approval.as_ref(), &expected, false))
         .or_else(|| policy.outside_window(now))
         .map_or(Gate::Open, Gate::Closed)

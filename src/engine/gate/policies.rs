@@ -19,6 +19,8 @@ pub struct Policies {
     pub rings: BTreeMap<String, usize>,
     /// Why nothing may be repaired in this cluster at present.
     pub stand_down: Option<String>,
+    /// Why the operator itself repairs nothing at present. It still puts back what a repair has broken.
+    pub no_repairs: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,11 +44,15 @@ impl Policies {
         Some(Hold::new(HoldReason::Suspended, message))
     }
 
+    pub fn hold_of_operator(&self) -> Option<Hold> {
+        self.no_repairs.as_ref().map(|why| Hold::new(HoldReason::Suspended, why))
+    }
+
     /// Whether the two differ in nothing but status.
     pub fn governs_like(&self, other: &Self) -> bool {
         let readable = |it: &Rc<RemediationPolicy>| (it.uid(), it.metadata.generation, it.annotations().clone());
         let unreadable = |it: &UnreadablePolicy| (it.metadata.uid.clone(), it.metadata.generation);
-        (&self.rings, &self.stand_down) == (&other.rings, &other.stand_down)
+        (&self.rings, &self.stand_down, &self.no_repairs) == (&other.rings, &other.stand_down, &other.no_repairs)
             && self.readable.iter().map(readable).eq(other.readable.iter().map(readable))
             && self.unreadable.iter().map(unreadable).eq(other.unreadable.iter().map(unreadable))
     }

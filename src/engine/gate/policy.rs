@@ -102,6 +102,7 @@ pub struct EffectivePolicy<'a> {
     /// The target or its namespace asks to be left alone.
     pub ignored: bool,
     pause: Option<String>,
+    may_be_stale: bool,
 }
 
 impl<'a> EffectivePolicy<'a> {
@@ -126,6 +127,7 @@ impl<'a> EffectivePolicy<'a> {
             outranked: Vec::new(),
             ignored: false,
             pause: pause_of(policy.annotations()),
+            may_be_stale: is_old_hook(policy.labels(), policy.annotations()),
         }
     }
 
@@ -137,6 +139,9 @@ impl<'a> EffectivePolicy<'a> {
             _ if self.spec.suspend => format!("policy {name} is suspended; it goes on when spec.suspend is unset"),
             Some(pause) => format!("policy {name} is {pause}; it goes on after `unsnag resume {name}`"),
             _ if self.spec.mode == Mode::Observe => format!("policy {name} only observes"),
+            _ if self.may_be_stale => {
+                format!("policy {name} may differ from your values; `unsnag status` says what to do")
+            }
             _ => return None,
         };
         Some(Hold::new(HoldReason::Suspended, message))
@@ -183,6 +188,21 @@ impl<'a> EffectivePolicy<'a> {
 /// The digest that a plan shows while it waits for a ring. Only an approval given then can name it, and so pass the ring.
 pub fn ring_passing(plan_digest: &str) -> String {
     digest(&[plan_digest, "ring"])
+}
+
+fn is_old_hook(labels: &Labels, annotations: &Labels) -> bool {
+    labels.get("app.kubernetes.io/name").is_some_and(|name| name == "unsnag")
+        && annotations.contains_key("helm.sh/hook")
+}
+
+/// Why a policy or a Runbook may not be what Git says. Argo CD neither compares nor prunes a Helm hook.
+pub fn may_be_stale(kind: &str, name: &str, labels: &Labels, annotations: &Labels) -> Option<String> {
+    is_old_hook(labels, annotations).then(|| {
+        format!(
+            "an earlier chart made {name} as a Helm hook, so it may differ from your values. Run `helm upgrade`. With a GitOps \
+             tool, run `kubectl delete {kind}.unsnag.dev/{name}`, and sync"
+        )
+    })
 }
 
 /// Such as "paused by alice (incident 42)". A brake errs towards being on: any value but "false" sets it.

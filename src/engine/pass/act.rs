@@ -68,6 +68,9 @@ impl Pass<'_> {
                 self.decide_with_dry_runs(&record, &mut findings).await?;
             if let Observation::Found(_, reader) = &findings.observation {
                 self.keep_subscriptions(reader);
+                if record.has_run() {
+                    self.keep_leases(reader);
+                }
             }
             match instruction {
                 Instruction::Confirm(freshness) => {
@@ -282,6 +285,16 @@ impl Pass<'_> {
         match settlement.follow_up {
             FollowUp::DecideAgain => Ok(Round::Again),
             FollowUp::BackOff => Err(Error::Write(request, error)),
+        }
+    }
+
+    fn keep_leases(&self, reader: &Reader) {
+        let (install, id) = (self.engine.identity.install(), self.engine.key.id());
+        for object in reader.marked_objects() {
+            let is_ours = marker::Marker::on(&object.meta).is_some_and(|marker| marker.is_from(install, &id));
+            if let (true, Some(server)) = (is_ours, reader.server_at(object.location)) {
+                self.engine.store.keep_lease(object, server);
+            }
         }
     }
 

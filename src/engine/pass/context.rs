@@ -152,6 +152,8 @@ impl<'a> Pass<'a> {
 
     pub async fn save(&mut self, record: &mut Record, mut status: RecordStatus) -> Result<(), ApiError> {
         timeline::carry_on(record.status.as_ref(), &mut status, self.engine.now());
+        // Only the notifier writes this, and a status that was kept for an undo may be older than its note.
+        status.announced = record.status.iter().flat_map(|stored| stored.announced.clone()).collect();
         size::fit(&mut status);
         if record.status.as_ref() != Some(&status) {
             *record = self.engine.store.save(record, status).await?;

@@ -87,6 +87,7 @@ impl Pass<'_> {
             }
             Undo::Done | Undo::Blocked(_) => {
                 self.memory.undoing = None;
+                engine.store.release_leases().await;
                 self.save(record, status).await?;
                 Ok(UndoResult::NothingLeft)
             }
@@ -152,7 +153,10 @@ impl Pass<'_> {
         let next_expiry = markers(&reader).filter_map(|marker| marker.expires).filter(|at| *at > now).min();
         let mut leftovers = Leftovers { were_sought: true, next_expiry, ..Leftovers::default() };
         match undo {
-            Undo::Done if next_expiry.is_none() => engine.store.set_leftovers(false),
+            Undo::Done if next_expiry.is_none() => {
+                engine.store.set_leftovers(false);
+                engine.store.release_leases().await;
+            }
             Undo::Done => {}
             Undo::Blocked(error) => leftovers.error = Some(error.into()),
             Undo::Writes(writes) => {

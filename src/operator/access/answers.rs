@@ -20,12 +20,16 @@ pub struct Lack {
 pub enum LackReason {
     Unreadable,
     AnotherPolicyUnreadable,
+    #[strum(to_string = "OutdatedCRDs")]
+    OutdatedCrds,
+    HelmHook,
     UnknownTimeZone,
     DoesNotCompile,
     MissingRunbook,
     #[strum(to_string = "MissingCRD")]
     MissingCrd,
     MissingPermission,
+    CannotRead,
 }
 
 #[derive(Default)]

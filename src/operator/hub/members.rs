@@ -21,7 +21,11 @@ const START_SPREAD: Duration = Duration::from_millis(3);
 impl Hub {
     fn policies_of(&self, entry: Option<&ManagedCluster>) -> Policies {
         let policies = entry.map(|entry| self.policies.borrow().reaching(entry)).unwrap_or_default();
-        Policies { stand_down: self.why_incomplete().or(policies.stand_down), ..policies }
+        Policies {
+            stand_down: self.why_incomplete().or(policies.stand_down),
+            no_repairs: self.lifecycle.why_no_repairs(),
+            ..policies
+        }
     }
 
     pub(super) fn regroup(self: &Rc<Self>) {

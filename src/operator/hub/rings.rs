@@ -65,7 +65,7 @@ impl Records {
 }
 
 fn target_state(cluster: &TargetCluster, key: &Key, policy: &str, records: &Records) -> TargetState {
-    if let Some(why) = cluster.why_unreadable(Some(&key.kind)) {
+    if let Some(why) = cluster.why_unreadable(|source| source.kind.is_same_as(&key.kind)) {
         return TargetState::Unreadable(why);
     }
     let targets = cluster.targets.borrow();
@@ -171,7 +171,9 @@ pub async fn confirm(cluster: &TargetCluster, key: &Key) {
 
 async fn is_watch_current(cluster: &TargetCluster, key: &Key) -> Result<bool, ApiError> {
     // A cluster that is known to be unreachable holds the ring as it is.
-    let Some(live) = cluster.live().filter(|_| cluster.why_unreadable(Some(&key.kind)).is_none()) else {
+    let Some(live) =
+        cluster.live().filter(|_| cluster.why_unreadable(|source| source.kind.is_same_as(&key.kind)).is_none())
+    else {
         return Ok(true);
     };
     let json =

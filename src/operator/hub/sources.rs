@@ -59,7 +59,11 @@ impl Index for FeedWatch<'_> {
             }
             ApiError::Forbidden(_) | ApiError::Unauthenticated(_) | ApiError::Refused(_) => {}
             // At the start, an outage is waited out.
-            _ if !self.hub.is_listed() => return Retry::Soon,
+            _ if !self.hub.is_listed() => {
+                self.hub.first_error.replace(Some(error.clone()));
+                self.hub.wakeups.housekeeping();
+                return Retry::Soon;
+            }
             _ => {}
         }
         self.set_state(Err(error.clone()));

@@ -13,6 +13,7 @@ use crate::{
     inventory::{Feed, Inventory, ManagedCluster},
     operator::{
         access::{Lack, LackReason},
+        lifecycle::Lifecycle,
         policies::{PolicyKind, PolicySet},
         records::RecordClient,
         settings::Settings,
@@ -50,6 +51,7 @@ pub struct Hub {
     pub(super) settings: Rc<Settings>,
     pub(super) records: Rc<RecordClient>,
     pub(super) wakeups: Wakeups,
+    pub(super) lifecycle: Rc<Lifecycle>,
     /// Managed clusters share its writer and its pool.
     pub(super) local: LiveCluster,
     /// The hub's own, by which it is never taken for a managed cluster.
@@ -64,6 +66,8 @@ pub struct Hub {
     pub(super) proofs: RefCell<BTreeMap<String, PolicyProofs>>,
     /// By feed and namespace. A feed is absent until it has answered.
     pub(super) feeds: RefCell<BTreeMap<(Feed, String), Result<(), ApiError>>>,
+    /// Why a source has not brought its first list.
+    pub(super) first_error: RefCell<Option<ApiError>>,
     /// Whether the members have been worked out from whole lists. Rings would be wrong on part of one.
     pub(super) is_listed: Cell<bool>,
     pub(super) is_stale: Cell<bool>,
@@ -79,6 +83,7 @@ impl Hub {
         records: Rc<RecordClient>,
         wakeups: Wakeups,
         local: LiveCluster,
+        lifecycle: Rc<Lifecycle>,
     ) -> Self {
         let (grouped_by, members, inventory, feeds, is_listed, is_stale, changed, confirming, proofs) =
             Default::default();
@@ -87,6 +92,8 @@ impl Hub {
             settings,
             records,
             wakeups,
+            lifecycle,
+            first_error: RefCell::default(),
             local,
             uid,
             policies,
@@ -137,9 +144,17 @@ impl Hub {
                 message: format!("{error}; take its source out of clusters.sources"),
             })
         };
+        let unlisted = || {
+            let error = self.first_error.borrow().clone().filter(|_| !self.is_listed())?;
+            Some(Lack {
+                reason: LackReason::CannotRead,
+                message: format!("the hub's clusters cannot be listed: {error}"),
+            })
+        };
         self.why_incomplete()
             .map(|message| Lack { reason: LackReason::MissingPermission, message })
             .or_else(missing_crd)
+            .or_else(unlisted)
     }
 
     /// Set while there may be clusters, or pauses of them, that we cannot see.

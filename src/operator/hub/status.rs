@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::state::Hub;
 use crate::{
     api::{ClusterId, ClusterNote, ClusterState, RingStatus},
+    engine::WatchSource,
     operator::records::RecordEntry,
     text::clip,
 };
@@ -12,8 +13,8 @@ use crate::{
 const CLUSTERS_NAMED: usize = 5;
 
 impl Hub {
-    /// By cluster. Any open record counts, whichever policy governs it.
-    pub fn cluster_notes(&self) -> BTreeMap<ClusterId, ClusterNote> {
+    /// By cluster. Only these watches count, and any open record, whichever policy governs it.
+    pub fn cluster_notes(&self, is_asked: impl Fn(&WatchSource) -> bool) -> BTreeMap<ClusterId, ClusterNote> {
         let (records, mut notes) = (self.records.index(), BTreeMap::new());
         for cluster in self.clusters() {
             let of_record = |name: String, entry: &RecordEntry| {
@@ -26,7 +27,7 @@ impl Hub {
             };
             let names = records.open_keys_in(&cluster.id).filter_map(|key| records.open_record(key));
             let of_records = names.filter_map(|name| Some(of_record(name.clone(), records.get(&name)?)));
-            let unreachable = cluster.why_unreadable(None).map(|why| (ClusterState::Unreachable, clip(&why, 300)));
+            let unreachable = cluster.why_unreadable(&is_asked).map(|why| (ClusterState::Unreachable, clip(&why, 300)));
             let (state, message) =
                 of_records.chain(unreachable).min().unwrap_or((ClusterState::Healthy, String::new()));
             notes.insert(cluster.id.clone(), ClusterNote { name: cluster.id.to_string(), state, message });

@@ -1,8 +1,10 @@
 //! Tells people what has happened to a record: by an Event on its target, and by the webhook.
 
 pub mod events;
-mod notice;
+mod format;
+mod message;
+mod notifier;
 mod webhook;
 
-pub use notice::{Event, Notice};
-pub use webhook::Notifier;
+pub use format::Format;
+pub use notifier::Notifier;

@@ -14,6 +14,8 @@ use kube::ResourceExt;
 use serde_json::json;
 use tracing::warn;
 
+const ANNOUNCEMENTS_KEPT: usize = 6;
+
 pub struct RecordClient {
     home: Connection,
     writer: Writer,
@@ -54,6 +56,10 @@ impl RecordClient {
 
     pub fn may_have_leftovers(&self, key: &Key) -> bool {
         self.leftovers.borrow().contains(key)
+    }
+
+    pub fn leftovers(&self) -> Vec<Key> {
+        self.leftovers.borrow().iter().cloned().collect()
     }
 
     pub fn forget_leftovers_in(&self, cluster: &ClusterId) {
@@ -112,6 +118,21 @@ impl RecordClient {
             "spec": RecordSpec { target, problem: key.problem, runbook: key.runbook.clone(), approval: None, retry: None, abort: None },
         });
         self.accept(&self.writer.send(&self.home, &Write::create(&RECORDS, record)).await?)
+    }
+
+    /// It frees no place that is being kept for the record, as a read for a pass does.
+    pub async fn note_announced(&self, name: &str, uid: &str, id: &str) -> Result<(), ApiError> {
+        let json = self.home.get(&RECORDS, "", name).await?;
+        let stored = json.and_then(|json| decode::<Remediation>(&json).ok());
+        let Some(mut record) = stored.filter(|record| record.uid().as_deref() == Some(uid)) else { return Ok(()) };
+        let announced = &mut record.status.get_or_insert_default().announced;
+        announced.retain(|known| known != id);
+        announced.push(id.to_owned());
+        announced.drain(..announced.len().saturating_sub(ANNOUNCEMENTS_KEPT));
+        let reply =
+            self.writer.send(&self.home, &Write::new(&RECORDS, "", name, Verb::ReplaceStatus(json!(record)))).await?;
+        self.learn(&decode(&reply).map_err(ApiError::Unavailable)?);
+        Ok(())
     }
 
     /// Fails with a conflict if the record has changed since it was read.

@@ -30,6 +30,7 @@ pub struct RecordEntry {
     pub done_in_part: Option<(String, Option<Timestamp>)>,
     pub change: Option<Box<crate::api::RecordedChange>>,
     pub retry: Option<u32>,
+    pub news: Vec<super::News>,
     pub install: String,
     pub target_uid: String,
     pub version: u64,
@@ -39,7 +40,7 @@ pub struct RecordEntry {
     /// A write that would make it Running is on its way, or its reply was lost.
     pub reserved: bool,
     /// Its repair has failed, and is still putting back or undoing what it changed.
-    is_winding_down: bool,
+    pub is_winding_down: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +88,7 @@ impl RecordEntry {
             install,
             change: status.change.clone().map(Box::new),
             retry: record.spec.retry,
+            news: super::News::of(&status),
             created_at,
             hold: if let State::Waiting(reason) = State::of(&status) { Some(reason) } else { None },
             closed_at: status.closed_at,

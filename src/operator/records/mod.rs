@@ -3,7 +3,10 @@
 mod client;
 mod entry;
 mod index;
+mod news;
 
 pub use client::{RecordClient, RecordWatch};
 pub use entry::{Author, RecordEntry};
 pub use index::PolicyId;
+
+pub use news::{Event, News};

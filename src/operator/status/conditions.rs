@@ -62,10 +62,6 @@ pub struct Standing {
     pub share: Option<PolicyCounts>,
 }
 
-pub fn is_halted(status: &PolicyStatus) -> bool {
-    status.conditions.iter().any(|condition| condition.type_ == "Halted" && condition.status == "True")
-}
-
 /// A pause leaves it Ready, since a GitOps tool would otherwise report a failed sync in the middle of an incident.
 pub fn of(
     policy: &RemediationPolicy,

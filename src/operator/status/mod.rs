@@ -4,4 +4,4 @@ mod conditions;
 mod reporter;
 mod runbook;
 
-pub use reporter::Reporter;
+pub use reporter::{Reporter, report_stop};

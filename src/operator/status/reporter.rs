@@ -11,16 +11,15 @@ use super::{
     runbook,
 };
 use crate::{
-    api::{Clock, Mode, PolicyStatus, RemediationPolicy},
+    api::{Clock, Mode, OperatorNote, PolicyStatus, RemediationPolicy},
     cluster::{ApiError, Kind, Meta, Verb, Write},
     engine::{
-        after,
-        gate::{Policies, unknown_zone},
+        RunbookId, Watch, WatchSource, after,
+        gate::{Policies, may_be_stale, rules, unknown_zone},
     },
     operator::{
         MULTI_CLUSTER_POLICIES, POLICIES, RUNBOOKS,
         access::{Lack, LackReason, missing_runbook, needs},
-        notify::{Event, Notice},
         parts::Operator,
         records::PolicyId,
         targets::{PolicyCounts, TargetCluster},
@@ -50,6 +49,8 @@ struct Report {
     version: String,
     earlier: Option<PolicyStatus>,
     status: PolicyStatus,
+    /// Whether a right or a first list is still being waited for.
+    is_pending: bool,
 }
 
 /// What the watches of some clusters say, by policy name.
@@ -104,22 +105,30 @@ impl Reporter {
         let local = Survey::of(operator, std::slice::from_ref(&operator.local), now);
         let managed = Survey::of(operator, &operator.hub.clusters(), now);
         let mut reports = self.on_policies(operator, &POLICIES, &operator.local.policies.borrow(), &local, now);
-        if operator.hub.is_listed() {
+        if operator.hub.is_listed() || operator.hub.lack().is_some() {
             let policies = operator.hub.policies();
             reports.extend(self.on_policies(operator, &MULTI_CLUSTER_POLICIES, &policies, &managed, now));
         }
-        operator.metrics.show_policies(reports.iter().map(|report| &report.status));
+        operator
+            .metrics
+            .show_policies(reports.iter().map(|report| (&*report.kind.name, report.name.as_str(), &report.status)));
+        let halted = reports.iter().filter(|report| report.status.holds("Halted"));
+        operator
+            .notifier
+            .look(halted.map(|report| (report.name.clone(), *report.kind == MULTI_CLUSTER_POLICIES)).collect());
         operator.metrics.show_changes(reports.iter().flat_map(|report| &report.status.changes));
-        operator.metrics.show_clusters(operator.hub.cluster_notes().into_values().map(|note| note.state));
+        operator.metrics.show_clusters(operator.hub.cluster_notes(|_| true).into_values().map(|note| note.state));
         for declared in operator.runbooks.declared().values() {
             let earlier = self.earlier(&declared.meta.uid, declared.status.as_ref());
             let status = runbook::of(&operator.local, &operator.hub.policies(), declared, earlier.as_ref(), now);
-            reports.push(Report::new(&RUNBOOKS, &declared.meta, earlier, status));
+            let is_pending = !operator.local.access.borrow().is_known(&(RunbookId::custom(&declared.meta.name), None));
+            reports.push(Report { is_pending, ..Report::new(&RUNBOOKS, &declared.meta, earlier, status) });
         }
 
         self.reported.retain(|uid, _| reports.iter().any(|report| report.uid == *uid));
         let mut next = (local.has_young_clock || managed.has_young_clock).then_some(COUNTS_GAP);
-        for report in reports.into_iter().filter(|report| report.earlier.as_ref() != Some(&report.status)) {
+        let mut result = Ok(());
+        for report in reports.into_iter().filter(Report::is_news) {
             let is_too_soon = |(last, at): &(PolicyStatus, Instant)| {
                 last.targets.is_some()
                     && (&last.conditions, &last.proofs) == (&report.status.conditions, &report.status.proofs)
@@ -128,10 +137,10 @@ impl Reporter {
             if self.reported.get(&report.uid).is_some_and(is_too_soon) {
                 next = Some(COUNTS_GAP / 2);
             } else {
-                self.send(operator, report).await?;
+                result = result.and(self.send(operator, report).await);
             }
         }
-        Ok(next)
+        result.map(|()| next)
     }
 
     fn earlier(&self, uid: &str, stored: Option<&PolicyStatus>) -> Option<PolicyStatus> {
@@ -147,25 +156,39 @@ impl Reporter {
         now: Timestamp,
     ) -> Vec<Report> {
         let is_multi_cluster = *kind == MULTI_CLUSTER_POLICIES;
-        let notes = if is_multi_cluster { operator.hub.cluster_notes() } else { BTreeMap::new() };
+
         let readable = all.readable.iter().map(|policy| {
             let (name, uid) = (policy.name_any(), policy.uid().unwrap_or_default());
             let earlier = self.earlier(&uid, policy.status.as_ref());
-            let is_counted = is_multi_cluster || !operator.local.is_listing();
+            let watches = watches_of(operator, policy);
+            let is_needed = |source: &WatchSource| watches.iter().any(|watch| watch.source == *source);
+            let is_counted =
+                if is_multi_cluster { operator.hub.is_listed() } else { !operator.local.is_listing(is_needed) };
+            let is_reviewed =
+                is_multi_cluster || needs(policy).iter().all(|need| operator.local.access.borrow().is_known(need));
             let standing = Standing {
                 lack: lack(operator, policy, all, is_multi_cluster),
                 failed: operator.records.index().failed_under(PolicyId { name: &name, is_multi_cluster }).count(),
                 share: is_counted.then(|| survey.shares.get(&name).cloned().unwrap_or_default()),
             };
             let mut status = conditions::of(policy, earlier.as_ref(), standing, now);
+            status.operator = Some(OperatorNote { lease: lease_path(operator), stopped_at: None });
             status.clocks = survey.clocks.get(&name).cloned().unwrap_or_default();
             if is_multi_cluster {
-                status.rings = operator.hub.ring_statuses(&name, &notes);
+                status.rings = operator.hub.ring_statuses(&name, &operator.hub.cluster_notes(is_needed));
                 // Until the hub has taken in the stored proofs, they stay as they are.
                 let stored = || earlier.as_ref().map(|it| (it.proofs.clone(), it.changes.clone())).unwrap_or_default();
                 (status.proofs, status.changes) = operator.hub.proofs_and_changes(&name).unwrap_or_else(stored);
             }
-            Report { kind, name, uid, version: policy.resource_version().unwrap_or_default(), earlier, status }
+            Report {
+                kind,
+                name,
+                uid,
+                version: policy.resource_version().unwrap_or_default(),
+                earlier,
+                status,
+                is_pending: !(is_counted && is_reviewed),
+            }
         });
         let unreadable = all.unreadable.iter().map(|policy| {
             let earlier = self.earlier(&policy.metadata.uid, None);
@@ -176,8 +199,11 @@ impl Reporter {
     }
 
     async fn send(&mut self, operator: &Operator, report: Report) -> Result<(), ApiError> {
-        let Report { kind, name, uid, version, earlier, status } = report;
+        let Report { kind, name, uid, version, status, .. } = report;
         let mut patch = json!({"metadata": {"resourceVersion": version}, "status": status});
+        if let Some(note) = &status.operator {
+            patch["status"]["operator"] = json!({"lease": note.lease, "stoppedAt": null});
+        }
         if status.clocks.is_empty() && *kind != RUNBOOKS {
             patch["status"]["clocks"] = json!(null);
         }
@@ -195,12 +221,6 @@ impl Reporter {
             Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => return Ok(()),
             reply => reply?,
         };
-        if conditions::is_halted(&status) && !earlier.as_ref().is_some_and(conditions::is_halted) {
-            let policy = PolicyId { name: &name, is_multi_cluster: *kind == MULTI_CLUSTER_POLICIES };
-            for (record, entry) in operator.records.index().failed_under(policy) {
-                operator.notifier.tell(Notice::new(Event::Halted, record, entry));
-            }
-        }
         self.reported.insert(uid, (status, Instant::now()));
         Ok(())
     }
@@ -215,8 +235,46 @@ impl Report {
             version: meta.resource_version.clone(),
             earlier,
             status,
+            is_pending: false,
         }
     }
+
+    /// It is not called Ready for the first time before that is known.
+    fn is_news(&self) -> bool {
+        let was_ready =
+            |it: &PolicyStatus| it.holds("Ready") && it.observed_generation == self.status.observed_generation;
+        let is_too_early =
+            self.is_pending && self.status.holds("Ready") && !self.earlier.as_ref().is_some_and(was_ready);
+        self.earlier.as_ref() != Some(&self.status) && !is_too_early
+    }
+}
+
+fn watches_of(operator: &Operator, policy: &RemediationPolicy) -> Vec<Watch> {
+    let registry = operator.runbooks.registry();
+    rules(&policy.spec).flat_map(|(id, _)| registry.watches_of(id)).cloned().collect()
+}
+
+fn lease_path(operator: &Operator) -> Option<String> {
+    operator.settings.election.as_ref().map(|namespace| format!("{namespace}/{}", operator.settings.install))
+}
+
+/// Leaves the time in each policy's status, since an uninstall takes the Lease away.
+pub async fn report_stop(operator: &Operator) {
+    let patch = json!({"status": {"operator": {"lease": lease_path(operator), "stoppedAt": Timestamp::now()}}});
+    let all = [
+        (&POLICIES, operator.local.policies.borrow().readable.clone()),
+        (&MULTI_CLUSTER_POLICIES, operator.hub.policies().readable),
+    ];
+    let write =
+        |kind, policy: &RemediationPolicy| Write::new(kind, "", &policy.name_any(), Verb::PatchStatus(patch.clone()));
+    let writes: Vec<_> =
+        all.iter().flat_map(|(kind, policies)| policies.iter().map(|policy| write(kind, policy))).collect();
+    let home = &operator.settings.home;
+    let _ = tokio::time::timeout(
+        COUNTS_GAP,
+        futures::future::join_all(writes.iter().map(|write| operator.writer.send(home, write))),
+    )
+    .await;
 }
 
 /// What keeps a policy from its job. One managed cluster's trouble does not, and shows in its ring or its record.
@@ -240,5 +298,11 @@ fn lack(operator: &Operator, policy: &RemediationPolicy, all: &Policies, is_mult
     let held = all.hold().filter(|_| policy.spec.mode != Mode::Observe);
     let held = held.map(|hold| Lack { reason: LackReason::AnotherPolicyUnreadable, message: hold.message });
     let of_sources = operator.hub.lack().filter(|_| is_multi_cluster);
-    of_needs.chain(zone).chain(held).chain(of_sources).min_by_key(|lack| lack.reason)
+    let watches = if is_multi_cluster { Vec::new() } else { watches_of(operator, policy) };
+    let blind = watches.iter().find_map(|watch| operator.local.blind_spot(watch));
+    let crds = operator.lifecycle.crd_fault().map(|message| Lack { reason: LackReason::OutdatedCrds, message });
+    let kind = if is_multi_cluster { &MULTI_CLUSTER_POLICIES } else { &POLICIES };
+    let stale = may_be_stale(&kind.plural, &policy.name_any(), policy.labels(), policy.annotations());
+    let stale = stale.map(|message| Lack { reason: LackReason::HelmHook, message });
+    of_needs.chain([zone, held, of_sources, blind, crds, stale].into_iter().flatten()).min_by_key(|lack| lack.reason)
 }

@@ -6,8 +6,8 @@ use super::conditions::Builder;
 use crate::{
     api::{Action, PolicyStatus},
     engine::{
-        RunbookId, after,
-        gate::{Policies, rules},
+        Runbook, RunbookId, after,
+        gate::{Policies, may_be_stale, rules},
     },
     operator::{
         access::{Lack, LackReason},
@@ -34,8 +34,13 @@ pub fn of(
     let lack = match &declared.compiled {
         Err(why) => Some(Lack { reason: LackReason::DoesNotCompile, message: why.clone() }),
         Ok(_) if is_for_managed_clusters => None,
-        Ok(_) => access.lack(&(id.clone(), None)).cloned(),
+        Ok(runbook) => {
+            let blind_spot = || runbook.watches().iter().find_map(|watch| local.blind_spot(watch));
+            access.lack(&(id.clone(), None)).cloned().or_else(blind_spot)
+        }
     };
+    let stale = may_be_stale("runbooks", &declared.meta.name, &declared.meta.labels, &declared.meta.annotations);
+    let lack = stale.map(|message| Lack { reason: LackReason::HelmHook, message }).or(lack);
     let mut builder =
         Builder::new(Some(declared.meta.generation), earlier, lack, "It compiles, and its kind can be watched", now);
     let Ok(runbook) = &declared.compiled else { return builder.status };

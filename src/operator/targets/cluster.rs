@@ -3,9 +3,13 @@
 use super::{index::Targets, suspects::Suspects};
 use crate::{
     api::ClusterId,
-    cluster::{ApiServer, Kind, LiveCluster, Unreachable},
-    engine::{WatchSource, gate::Policies},
-    operator::{access::Access, records::RecordClient, wakeups::Wakeups},
+    cluster::{ApiServer, LiveCluster, Unreachable},
+    engine::{Watch, WatchSource, gate::Policies},
+    operator::{
+        access::{Access, Lack, LackReason},
+        records::RecordClient,
+        wakeups::Wakeups,
+    },
 };
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Instant};
 use tokio::sync::watch;
@@ -68,7 +72,7 @@ impl TargetCluster {
     pub fn server(&self) -> Rc<dyn ApiServer> {
         match self.live() {
             Some(live) => live,
-            None => Rc::new(Unreachable(self.why_unreadable(None).unwrap_or_default())),
+            None => Rc::new(Unreachable(self.why_unreadable(|_| true).unwrap_or_default())),
         }
     }
 
@@ -79,8 +83,8 @@ impl TargetCluster {
         }
     }
 
-    /// With a kind, whether what is known of that kind is current. With none, whether all that policies need is.
-    pub fn why_unreadable(&self, kind: Option<&Kind>) -> Option<String> {
+    /// Why what these watches know may not be current.
+    pub fn why_unreadable(&self, is_asked: impl Fn(&WatchSource) -> bool) -> Option<String> {
         const NOT_YET: &str = "it has not been read yet";
         match &*self.link.borrow() {
             Link::Connecting => return Some(NOT_YET.to_owned()),
@@ -88,7 +92,7 @@ impl TargetCluster {
             Link::Up => {}
         }
         let watches = self.watches.borrow();
-        let is_asked = |source: &WatchSource| kind.is_none_or(|kind| source.kind.is_same_as(kind));
+
         let mut states = watches.iter().filter(|((source, _), _)| is_asked(source)).map(|(_, state)| state).peekable();
         if states.peek().is_none() {
             return Some(NOT_YET.to_owned());
@@ -100,13 +104,22 @@ impl TargetCluster {
         })
     }
 
-    /// Whether each watch has brought its first list, or been refused.
-    pub fn has_answered(&self) -> bool {
-        self.watches.borrow().values().all(|state| matches!(state, WatchState::Current | WatchState::Refused(_)))
+    /// Whether one of these watches has neither brought its first list nor failed.
+    pub fn is_listing(&self, is_asked: impl Fn(&WatchSource) -> bool) -> bool {
+        self.watches.borrow().iter().any(|((source, _), state)| is_asked(source) && *state == WatchState::Listing)
     }
 
-    pub fn is_listing(&self) -> bool {
-        self.watches.borrow().values().any(|state| *state == WatchState::Listing)
+    /// What one of a runbook's watches cannot see.
+    pub fn blind_spot(&self, watch: &Watch) -> Option<Lack> {
+        let watches = self.watches.borrow();
+        let why =
+            watches.iter().filter(|((source, _), _)| *source == watch.source).find_map(|(_, state)| match state {
+                WatchState::Refused(_) if watch.is_optional => None,
+                WatchState::Failing(why) | WatchState::Refused(why) => Some(why),
+                WatchState::Listing | WatchState::Current => None,
+            })?;
+        let message = format!("its {} objects cannot be watched: {why}", watch.source.kind.name);
+        Some(Lack { reason: LackReason::CannotRead, message })
     }
 
     pub fn wake_all(&self, records: &RecordClient, wakeups: &Wakeups) {

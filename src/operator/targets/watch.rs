@@ -184,7 +184,9 @@ impl Index for TargetWatch {
     fn failed(&mut self, error: &ApiError) -> Retry {
         self.cache().inspect(|cache| cache.end_offering(&self.watch.source.kind, &self.namespace));
         match error {
-            ApiError::Unauthenticated(_) | ApiError::Unavailable(_) if self.cluster.is_managed() => {
+            ApiError::Unauthenticated(_) if self.cluster.is_managed() => self.cluster.lose(&error.to_string()),
+            // A Runbook's kind can fail alone, behind its own server or webhook.
+            ApiError::Unavailable(_) if self.cluster.is_managed() && self.watch.source.owner.is_empty() => {
                 self.cluster.lose(&error.to_string())
             }
             ApiError::Unauthenticated(_) | ApiError::Forbidden(_) | ApiError::NotServed(_) | ApiError::Refused(_) => {

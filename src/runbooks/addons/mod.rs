@@ -35,6 +35,8 @@ use facts::Facts;
 use journal::{AddonDamage, AddonJournal, Task};
 use objects::{App, Bootstrap, Install, State};
 
+pub use undo::undo_package;
+
 pub struct AddonRunbook;
 
 #[async_trait(?Send)]

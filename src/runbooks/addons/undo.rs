@@ -111,6 +111,12 @@ async fn at_home(home: &Reader, request: &UndoRequest<'_>, suspects: &Suspects) 
     }
 }
 
+/// For a request whose key is the PackageInstall itself.
+pub async fn undo_package(reader: &Reader, request: &UndoRequest<'_>) -> Undo {
+    let install = reader.get::<Install>(&request.key.namespace, &request.key.name).await;
+    Undo::of([install.and_then(|install| install.map_or(Ok(None), |install| undo_pause(&install, request)))])
+}
+
 fn undo_pause(install: &Install, request: &UndoRequest) -> Result<Option<Write>, ReadError> {
     Ok(request.marker_values::<Pause>(&install.metadata)?.map(|_| unpause(install)))
 }

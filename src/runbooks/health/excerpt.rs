@@ -13,7 +13,9 @@ use super::{
     references, status, workload_hints,
 };
 use crate::{
+    api::UNDO_ANNOTATION,
     cluster::{Kind, dump::drop_nulls},
+    engine::marker::Marker,
     text::{clip, redact},
 };
 
@@ -133,13 +135,16 @@ fn metadata(meta: &Value) -> Value {
         Value::Object(kept)
     };
     let manager = |it: &Value| json!({"manager": text(&it["manager"]), "subresource": it["subresource"].as_str(), "time": time(&it["time"])});
+    let marker = meta["annotations"][UNDO_ANNOTATION].as_str().map(|marker| {
+        (UNDO_ANNOTATION.to_owned(), Marker::parse(marker).map(Marker::without_values).unwrap_or_default().into())
+    });
     let mut kept = texts(meta, &["name", "generateName", "namespace", "uid"]);
     let others = [
         ("generation", json!(meta["generation"].as_i64())),
         ("creationTimestamp", json!(time(&meta["creationTimestamp"]))),
         ("deletionTimestamp", json!(time(&meta["deletionTimestamp"]))),
         ("labels", fields(&meta["labels"]).map(pair).collect()),
-        ("annotations", fields(&meta["annotations"]).filter(|(key, _)| is_kept(key)).map(pair).collect()),
+        ("annotations", fields(&meta["annotations"]).filter(|(key, _)| is_kept(key)).map(pair).chain(marker).collect()),
         ("finalizers", items(&meta["finalizers"]).map(text).collect()),
         ("ownerReferences", items(&meta["ownerReferences"]).map(owner).collect()),
         ("managedFields", items(&meta["managedFields"]).map(manager).collect()),

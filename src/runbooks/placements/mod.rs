@@ -33,6 +33,9 @@ use objects::{Binding, Member, Namespaced, Placement, PolicySnapshot, ResourceSn
 
 const ESSENTIAL: [&Kind; 5] = [PolicySnapshot::KIND, ResourceSnapshot::KIND, Binding::KIND, Work::KIND, Member::KIND];
 
+/// Names the placement that a Work or a binding belongs to.
+pub const PARENT_LABEL: &str = "kubernetes-fleet.io/parent-CRP";
+
 pub struct PlacementRunbook;
 
 #[async_trait(?Send)]

@@ -186,6 +186,8 @@ pub enum PlacementType {
     Some,
     #[serde(rename = "PickFixed")]
     Fixed,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -267,5 +269,5 @@ impl std::fmt::Display for Manifest {
 
 /// Selects the objects that the hub has made for a placement.
 pub fn children(placement: &str) -> Query {
-    Query::all().labelled(Selector::of("kubernetes-fleet.io/parent-CRP", placement))
+    Query::all().labelled(Selector::of(super::PARENT_LABEL, placement))
 }

@@ -16,7 +16,7 @@ impl Placement {
     pub fn wanted(&self) -> Option<usize> {
         let policy = &self.spec.policy;
         match policy.placement_type {
-            PlacementType::All => None,
+            PlacementType::All | PlacementType::Unknown => None,
             PlacementType::Some => Some(policy.number_of_clusters),
             PlacementType::Fixed => Some(policy.cluster_names.len()),
         }

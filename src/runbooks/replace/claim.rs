@@ -50,7 +50,7 @@ impl Facts {
 
     fn hold_claim(&self, context: &StepContext) -> Write {
         let meta = self.workload.meta();
-        let metadata = json!({"namespace": meta.namespace, "name": owned::claim_name(meta), "ownerReferences": [owned::owner_reference(&self.workload.target())]});
+        let metadata = json!({"namespace": meta.namespace, "name": owned::claim_name(meta), "ownerReferences": [self.workload.target().as_owner()]});
         Lease::hold(
             self.claim.as_ref(),
             metadata,

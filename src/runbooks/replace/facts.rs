@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{Cause, Problem, Rollout},
-    cluster::{Freshness, Lease, Meta, Query, Read, ReadError, Reader},
+    cluster::{Freshness, Lease, Meta, Namespace, Query, Read, ReadError, Reader},
     engine::{Depth, GatherRequest, Inputs, Next, StepContext},
     objects::{
         Budget, NODES_EXAMINED, Node, Pod, Workload,
@@ -29,6 +29,7 @@ pub struct Facts {
     /// `None` if they could not be read.
     pub budgets: Option<Vec<Budget>>,
     pub probes: Vec<Pod>,
+    pub probe_user: u32,
     pub claim: Option<Lease>,
     /// The settings that say how much is read.
     pub rollout: Rollout,
@@ -51,7 +52,7 @@ impl Facts {
     ) -> Result<Self, ReadError> {
         let namespace = || Query::within(&meta.namespace);
         let (plans, repairs) = (request.depth >= Depth::Plan, request.depth >= Depth::Repair);
-        let (workload, budgets, probes, claim) = tokio::try_join!(
+        let (workload, budgets, probes, claim, own_namespace) = tokio::try_join!(
             workload,
             only_if(plans, async { reader.detail("PodDisruptionBudgets", reader.list_cached(namespace()).await) }),
             only_if(repairs, async {
@@ -59,6 +60,9 @@ impl Facts {
             }),
             only_if(repairs, async {
                 reader.detail("Leases", reader.get_cached(&meta.namespace, &owned::claim_name(meta)).await)
+            }),
+            only_if(repairs, async {
+                reader.detail("its Namespace", reader.get_cached::<Namespace>("", &meta.namespace).await)
             }),
         )?;
         let mut facts = Self {
@@ -68,6 +72,7 @@ impl Facts {
             budgets: budgets.into_found().map(owned_views),
             probes: probes.into_found().map(owned_views).unwrap_or_default(),
             claim: claim.flatten().into_found(),
+            probe_user: super::probe_pod::user_in(own_namespace.flatten().found()),
             rollout: request.rollout.clone(),
             surroundings: None,
             answers: Answers::default(),

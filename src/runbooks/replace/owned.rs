@@ -1,10 +1,9 @@
 //! The probes and the claim that a repair puts beside a workload, and how it knows them again.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
 
 use crate::{
-    api::{Operator, Problem, Selector, Target},
+    api::{Operator, Problem, Selector},
     cluster::{Labels, Lease, Meta, Write},
     engine::{after, seconds},
     objects::Pod,
@@ -21,11 +20,6 @@ pub const CLAIM_TERM: SignedDuration = seconds(180);
 /// Names one install's repairs of one problem, in a form that fits a label.
 pub fn holder(install: &str, problem: Problem) -> String {
     digest(&[install, &problem.to_string()])
-}
-
-/// Not a controller reference: it only lets the garbage collector take our objects along with the workload.
-pub fn owner_reference(owner: &Target) -> Value {
-    json!({"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid})
 }
 
 /// A probe or a standby, of any repair.

@@ -97,7 +97,14 @@ impl Facts {
             return Err(Hold::from(cause.at([node.name()])).into());
         }
         let refusals = &self.answers.probe_refusals;
-        let probe = ProbePod { workload: &self.workload, successor, node, name, holder: self.holder(context) };
+        let probe = ProbePod {
+            workload: &self.workload,
+            successor,
+            node,
+            name,
+            holder: self.holder(context),
+            user: self.probe_user,
+        };
         Err(match probe.after(refusals) {
             Some(pod) => Next::Check(Write::create(Pod::KIND, pod)),
             None => {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::owned;
 use crate::{
-    cluster::Resource,
+    cluster::{Namespace, Resource, UID_RANGE_ANNOTATION},
     engine::seconds,
     objects::{Container, Node, Pod, PodSpec, PullPolicy, Workload, amount},
     text::between,
@@ -59,12 +59,20 @@ pub fn asks_anything_new(successor: &PodSpec, old: &Pod) -> bool {
         || successor.runtime_class_name != was.runtime_class_name
 }
 
+/// The user that a probe runs as, where its image need not name one.
+pub fn user_in(namespace: Option<&Namespace>) -> u32 {
+    const NOBODY: u32 = 65534;
+    let range = namespace.and_then(|namespace| namespace.metadata.annotation(UID_RANGE_ANNOTATION));
+    range.and_then(|range| range.split(['/', '-']).next()?.parse().ok()).filter(|user| *user != 0).unwrap_or(NOBODY)
+}
+
 pub struct ProbePod<'a> {
     pub workload: &'a Workload,
     pub successor: &'a PodSpec,
     pub node: &'a Node,
     pub name: &'a str,
     pub holder: String,
+    pub user: u32,
 }
 
 impl ProbePod<'_> {
@@ -107,7 +115,7 @@ impl ProbePod<'_> {
         let container = |(name, image): (&String, Image)| {
             let mut security = json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
             if !image.must_name_a_user {
-                security["runAsUser"] = 65534.into();
+                security["runAsUser"] = self.user.into();
             }
             json!({
                 "name": name,
@@ -139,7 +147,7 @@ impl ProbePod<'_> {
                     "kuma.io/sidecar-injection": "disabled",
                     "eks.amazonaws.com/skip-containers": names.join(","),
                 },
-                "ownerReferences": [owned::owner_reference(&self.workload.target())],
+                "ownerReferences": [self.workload.target().as_owner()],
             },
             "spec": {
                 "nodeName": self.node.name(),

@@ -153,7 +153,15 @@ impl Bed {
             self.api.create(namespace);
         }
         let chart = chart.display().to_string();
-        self.helm(&["upgrade", "--install", "unsnag", &chart, "-n", "unsnag", "--reset-values", "--set", values]).ok();
+        let command = ["upgrade", "--install", "unsnag", &chart, "-n", "unsnag", "--reset-values"];
+        // A Runbook needs its CRD first.
+        if values.starts_with("runbooks") {
+            self.helm(&command).ok();
+        }
+        self.helm(
+            &[&command[..], &[if values.starts_with("runbooks=") { "--set-json" } else { "--set" }, values]].concat(),
+        )
+        .ok();
         if values.contains("accessOnly=true") {
             return;
         }
@@ -220,15 +228,42 @@ impl Bed {
     }
 
     pub fn kubectl(&self, args: &[&str]) -> Ran {
-        Ran::of(self.tool("kubectl").arg("--cache-dir").arg(self.file("cache")).args(args))
+        Ran::of(self.tool(&programs::path("kubectl")).arg("--cache-dir").arg(self.file("cache")).args(args))
     }
 
     pub fn helm(&self, args: &[&str]) -> Ran {
-        Ran::of(self.tool("helm").env("KUBECACHEDIR", self.file("cache")).args(args))
+        self.helm_with(&programs::path("helm"), args)
     }
 
-    fn tool(&self, name: &str) -> Command {
-        let mut command = Command::new(programs::path(name));
+    pub fn helm_with(&self, helm: &Path, args: &[&str]) -> Ran {
+        Ran::of(self.tool(helm).env("KUBECACHEDIR", self.file("cache")).args(args))
+    }
+
+    /// Runs `helm uninstall`. Pods are simulated, so a local process plays its hook, as the hook's ServiceAccount.
+    pub fn uninstall(&self, helm: &Path) {
+        let job = "/apis/batch/v1/namespaces/unsnag/jobs/unsnag-undo";
+        std::thread::scope(|scope| {
+            let uninstall =
+                scope.spawn(|| self.helm_with(helm, &["uninstall", "unsnag", "-n", "unsnag", "--timeout=2m"]));
+            let pod = find("the hook", || {
+                Some(self.api.get(job)["spec"]["template"]["spec"].take()).filter(Value::is_object)
+            });
+            assert_eq!(pod["serviceAccountName"], "unsnag");
+            let args: Vec<_> = crate::items(&pod["containers"][0]["args"]).map(text).collect();
+            self.unsnag_with(&self.service_account(), &args).ok();
+            let (now, mut conditions) = (crate::in_seconds(0), vec!["Complete"]);
+            conditions.extend((text(&self.api.get("/version")["minor"]) > "30").then_some("SuccessCriteriaMet"));
+            let conditions: Value = conditions.iter().map(|name| json!({"type": name, "status": "True"})).collect();
+            self.api.set_status(
+                job,
+                json!({"conditions": conditions, "succeeded": 1, "startTime": now, "completionTime": now}),
+            );
+            uninstall.join().expect("Helm").ok();
+        });
+    }
+
+    fn tool(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
         command.args(["--kubeconfig", &self.kubeconfig_of("admin")]);
         command
     }

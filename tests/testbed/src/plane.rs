@@ -116,7 +116,16 @@ impl Plane {
             {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},
             {"level": "Metadata", "users": ["workload"]},
         ]});
+        // As `openssl req -x509` makes one: it is its own authority. It is served to whoever asks for its name.
+        let mut authority = rcgen::CertificateParams::new(["self-signed.test".to_owned()]).expect("a name");
+        authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let authority = authority.self_signed(&serving.signing_key).expect("a certificate").pem();
         let mut server_flags = vec![
+            format!(
+                "--tls-sni-cert-key={},{}",
+                files.write("self-signed.crt", &authority),
+                files.scratch.path("tls.key").display()
+            ),
             format!("--etcd-servers={etcd}"),
             format!("--secure-port={port}"),
             format!("--tls-cert-file={}", files.write("tls.crt", &files.certificate)),

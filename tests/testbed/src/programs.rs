@@ -24,6 +24,14 @@ pub fn prometheus() -> PathBuf {
     }
 }
 
+/// The major version before the pinned one.
+pub fn helm_3() -> PathBuf {
+    match env::var_os(FOLDER_VARIABLE) {
+        Some(_) => path("helm3"),
+        None => conda_environment("helm-3", &["kubernetes-helm=3.19"]).join("helm"),
+    }
+}
+
 fn install() -> PathBuf {
     let version = env::var(VERSION_VARIABLE).unwrap_or(KUBERNETES.to_owned());
     let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
@@ -51,7 +59,7 @@ fn conda_environment(name: &str, packages: &[&str]) -> PathBuf {
             panic!(
                 "the test bed needs micromamba, mamba or conda on the PATH: see https://mamba.readthedocs.io. Or set \
                  {FOLDER_VARIABLE} to a folder that holds etcd, kube-apiserver, kube-controller-manager, \
-                 kube-scheduler, kubectl, helm and prometheus"
+                 kube-scheduler, kubectl, helm, helm3 and prometheus"
             );
         };
         assert!(output.status.success(), "cannot install {wanted}: {}", String::from_utf8_lossy(&output.stderr));

@@ -43,7 +43,7 @@ impl DaemonSetRepair {
         let labels: Labels = serde_json::from_value(pod["metadata"]["labels"].take()).unwrap_or_default();
         pod["metadata"]["labels"] =
             json!(owned::labels(self.facts.workload.selector(), &self.set.metadata, labels, holder));
-        pod["metadata"]["ownerReferences"] = json!([owned::owner_reference(&self.set.target())]);
+        pod["metadata"]["ownerReferences"] = json!([self.set.target().as_owner()]);
         pod
     }
 

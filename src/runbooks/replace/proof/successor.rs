@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Labels, Resource},
     objects::{Pod, PodSpec, REVISION_LABEL, Shape, Template, Workload},
-    runbooks::replace::owned,
 };
 
 pub struct Successor {
@@ -42,7 +41,7 @@ pub fn controller_pod(workload: &Workload, template: &Value, revision: &str, nam
     pod["metadata"]["namespace"] = workload.meta().namespace.as_str().into();
     pod["metadata"]["name"] = format!("{}-{name}", workload.meta().name).into();
     pod["metadata"]["labels"][REVISION_LABEL] = revision.into();
-    pod["metadata"]["ownerReferences"] = json!([owned::owner_reference(&workload.target())]);
+    pod["metadata"]["ownerReferences"] = json!([workload.target().as_owner()]);
     pod["metadata"]["ownerReferences"][0]["controller"] = true.into();
     pod
 }

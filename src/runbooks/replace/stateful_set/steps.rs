@@ -8,7 +8,7 @@ use crate::{
     api::{Cause, Span},
     cluster::{Resource, Write},
     engine::{Activity, Failure, Hold, Next, Proposal, Repair, Step, StepContext, after},
-    objects::{Node, Pod, messages::Reason},
+    objects::{Node, Pod, StrategyType, messages::Reason},
     runbooks::{
         pods::{Clue, explain::node_unavailable},
         replace::{
@@ -34,11 +34,21 @@ impl StatefulSetRepair {
         has(State::Skipped) && !has(State::Old) && !has(State::Broken)
     }
 
+    fn has_known_strategy(&self) -> Result<(), String> {
+        match self.set.spec.update_strategy.r#type {
+            StrategyType::RollingUpdate | StrategyType::OnDelete => Ok(()),
+            StrategyType::Unknown => {
+                Err("unsnag does not know its update strategy, and so not what an eviction sets off".to_owned())
+            }
+        }
+    }
+
     pub fn propose(&self, context: &StepContext) -> Result<Proposal, String> {
         let (members, is_on_delete) = (self.members(context), self.set.spec.update_strategy.is_on_delete());
         let working = members.with(State::Old).into_iter().rev().filter(|_| is_on_delete);
         let pods: Vec<_> = members.with(State::Broken).into_iter().chain(working).collect();
         let readable = self.facts.is_readable();
+        self.has_known_strategy()?;
         if !is_on_delete && !members.with(State::Skipped).is_empty() {
             return Err("once nothing is in its way, the controller would replace the pods on skipped nodes".to_owned());
         }
@@ -98,6 +108,7 @@ impl StatefulSetRepair {
         let last = last
             .filter(|name| self.set.spec.ordinals().any(|ordinal| *name == format!("{}-{ordinal}", self.set.name())));
         self.unless_failed(context, members, last)?;
+        self.has_known_strategy().map_err(Next::Superseded)?;
         let turn = self.turn(members, last);
         // A pod whose eviction did not go through has no successor.
         let is_new = |name: &str| self.live_pod(name).is_none_or(|pod| self.facts.workload.is_current(pod));

@@ -221,3 +221,10 @@ fn every_node_in_flight_is_restored_and_one_that_has_soaked_is_not() {
     let run = repair.after(&(crashing(1) + &pod("new", 2, "10:00:31")));
     assert_eq!(run, "evict new-1, restore node-1, evict new-2, restore node-2, restoring");
 }
+
+#[test]
+fn an_operator_that_repairs_nothing_for_now_still_puts_a_pod_back() {
+    let mut repair = begun(ReplacePods, "", RESTORE);
+    std::rc::Rc::make_mut(&mut repair.store.policies).no_repairs = Some("its CRDs are old".to_owned());
+    assert!(repair.after(&crashing(0)).ends_with(PUTS_BACK));
+}

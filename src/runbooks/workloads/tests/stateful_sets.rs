@@ -108,3 +108,11 @@ fn two_evictions_of_one_name_are_a_loop_and_one_is_not() {
     assert_eq!(once.diagnosis(), "Healthy");
     assert_ne!(once.with(&evicted("second", "09:58:50")).causes(), []);
 }
+
+#[test]
+fn a_strategy_that_we_do_not_know_is_diagnosed_and_never_repaired() {
+    assert_eq!(stalled("Recreate", ["new", "new", "new"]).diagnosis(), "Healthy");
+    let blocked = set(Problem::RolloutBlocked, "Recreate", ["new", "new", "new"]);
+    assert_eq!(blocked.with(&waiting("db-2", "ErrImagePull", "manifest unknown")).diagnosis(), "ImageNotFound");
+    assert_eq!(stalled("Recreate", ["old", "old", "bad"]).repair(Action::ReplacePods, ALLOWED).plan(), "does not fit");
+}

@@ -65,7 +65,14 @@ impl DaemonSetRepair {
             (spec.host_network, spec.init_containers, spec.volumes) = Default::default();
             spec.containers.truncate(1);
             spec.containers.iter_mut().for_each(|container| container.image_pull_policy = PullPolicy::IfNotPresent);
-            let probe = ProbePod { workload, successor: &spec, node, name: &name, holder: self.facts.holder(context) };
+            let probe = ProbePod {
+                workload,
+                successor: &spec,
+                node,
+                name: &name,
+                holder: self.facts.holder(context),
+                user: self.facts.probe_user,
+            };
             let pod = probe.after(&self.facts.answers.probe_refusals);
             return pod.map_or(Sandbox::Unknown, |pod| Sandbox::Unasked(Box::new(Write::create(Pod::KIND, pod))));
         };
