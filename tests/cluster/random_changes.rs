@@ -147,7 +147,9 @@ fn whenever_unsnag_evicts_the_scheduler_binds_the_successor() {
 
     let operator = bed.operator(&[]);
     let is_settled = |record: &Value| [HELD, "Succeeded", "Failed"].iter().any(|it| state(record).starts_with(it));
-    let records = await_records(&pools, |_, record| is_settled(record));
+    // The repairs take turns, so each gets its own time.
+    let records = pools.chunks(1).flat_map(|pool| await_records(pool, |_, record| is_settled(record)));
+    let records: Vec<_> = records.collect();
     drop(operator);
 
     let evictions: Vec<_> = bed.changes().into_iter().filter(|it| it.resource == "pods/eviction").collect();

@@ -60,7 +60,7 @@ fn a_version_that_fails_is_taken_back_and_the_spec_is_untouched() {
     });
     // The second pod must have gone before the first successor fails.
     let two_at_once = Case::new("two-at-once", |pool| {
-        pool.nodes.iter().for_each(|node| pool.bed.set_stop_time(node, Duration::from_secs(8)));
+        pool.nodes.iter().for_each(|node| pool.bed.set_stop_time(node, Duration::MAX));
         pool.upgrade("flaky");
     });
     let port = container("v1", json!({"ports": [{"containerPort": 9100, "hostPort": 9100}]}));
@@ -74,6 +74,10 @@ fn a_version_that_fails_is_taken_back_and_the_spec_is_untouched() {
     let pools = stall(&bed, &cases);
     let before = specs(&pools);
     let _operator = bed.operator(&[]);
+    for pool in pools.iter().filter(|pool| pool.nodes.len() == 3) {
+        testbed::until("two old pods to be stopping", || pool.kept() == 1);
+        pool.nodes.iter().for_each(|node| bed.set_stop_time(node, Duration::ZERO));
+    }
     for (pool, record) in pools.iter().zip(await_ends(&pools)) {
         assert_eq!(outcomes(&record), ["Failed"], "{}", pool.name);
         assert_eq!(pool.kept(), 1, "{}", pool.name);

@@ -100,11 +100,17 @@ impl Life {
             if self.runs("breaks-cni") {
                 self.world().broken_networks.remove(self.node());
             }
-            let stop_time = self.world().stop_times.get(self.node()).copied();
-            sleep(stop_time.unwrap_or_default()).await;
+            let began = std::time::Instant::now();
+            while began.elapsed() < self.stop_time() {
+                sleep(Duration::from_millis(100)).await;
+            }
         }
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": self.pod["metadata"]["uid"]}});
         self.insist("DELETE", &path_of(&self.pod), options).await;
+    }
+
+    fn stop_time(&self) -> Duration {
+        self.world().stop_times.get(self.node()).copied().unwrap_or_default()
     }
 
     fn world(&self) -> MutexGuard<'_, World> {

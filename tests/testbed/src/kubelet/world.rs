@@ -108,7 +108,7 @@ impl Plane {
         self.world().digests.insert(image.to_owned(), format!("registry.example/any@sha256:{digest}"));
     }
 
-    /// How long a deleted pod that has run stays Terminating there.
+    /// How long a deleted pod that has run stays Terminating there. It also holds for those that are stopping now.
     pub fn set_stop_time(&self, node: &str, time: Duration) {
         self.world().stop_times.insert(node.to_owned(), time);
     }
