@@ -96,7 +96,7 @@ serviceAccount:
 
 # Closed records are pruned past either bound, once no budget counts them.
 records:
-  keepClosed: 200
+  # keepClosed: 500   # the default is 200, and 10 more for each managed cluster
   keepClosedFor: 168h
 
 log:

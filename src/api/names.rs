@@ -52,3 +52,9 @@ impl Problem {
         }
     }
 }
+
+impl Action {
+    pub fn replaces_pods(self) -> bool {
+        matches!(self, Self::RollingUpdate | Self::ReplacePods)
+    }
+}

@@ -278,6 +278,15 @@ pub enum Waiver {
 }
 
 impl Rollout {
+    /// How many of a DaemonSet's pods are replaced at a time.
+    pub fn pace(&self, pods: usize) -> usize {
+        let pace = match &self.max_unavailable {
+            IntOrString::Int(number) => usize::try_from(*number).unwrap_or(1),
+            IntOrString::String(share) => (share.trim_end_matches('%').parse().unwrap_or(0) * pods).div_ceil(100),
+        };
+        pace.max(1)
+    }
+
     pub fn restores(&self) -> bool {
         self.on_failure == Some(OnFailure::Restore)
     }

@@ -114,6 +114,12 @@ pub struct RecordStatus {
     /// The repair that is proposed, running, or was last run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Plan>,
+    /// Under Observe, all that would hold the plan, as far as reads can tell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub would_hold: Vec<WouldHold>,
+    /// Under Observe, when nothing would first have held the plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub would_start_at: Option<Timestamp>,
     /// The latest repairs that changed something.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
@@ -132,6 +138,14 @@ pub struct RecordStatus {
     /// Set once the record is no longer open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub closed_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WouldHold {
+    /// The reason that a Waiting record would give.
+    pub reason: String,
+    /// Its message.
+    pub message: String,
 }
 
 /// A change of the record's phase, reason, root cause or images.

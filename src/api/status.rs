@@ -17,7 +17,7 @@ pub struct PolicyStatus {
     /// The operator that last reported on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operator: Option<OperatorNote>,
-    /// How many objects it governs. A namespaceSelector is not applied, so with one this is the most that it can be.
+    /// How many objects it governs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub targets: Option<u32>,
     /// The first few targets that look unwell and have no record yet.

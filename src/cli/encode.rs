@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Error;
+use super::outcome::Error;
 use crate::text::is_control_or_bidi;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -25,6 +25,31 @@ impl ReportFormat {
             Self::Text => Ok(text()),
             Self::Json => DataFormat::Json.encode(value),
             Self::Yaml => DataFormat::Yaml.encode(value),
+        }
+    }
+}
+
+/// For a command whose output also goes into a report or a pull request.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum DocumentFormat {
+    Text,
+    Json,
+    Yaml,
+    Markdown,
+}
+
+impl DocumentFormat {
+    pub fn render(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+        markdown: impl FnOnce() -> String,
+    ) -> Result<String, Error> {
+        match self {
+            Self::Text => Ok(text()),
+            Self::Json => DataFormat::Json.encode(value),
+            Self::Yaml => DataFormat::Yaml.encode(value),
+            Self::Markdown => Ok(markdown()),
         }
     }
 }

@@ -6,7 +6,6 @@ use kube::ResourceExt;
 
 use super::{
     connect::Clusters,
-    encode::DataFormat,
     markdown,
     outcome::{Error, Outcome, print},
     presence::Presence,
@@ -32,15 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "CLUSTER")]
     cluster: Option<String>,
     #[arg(long, short, value_enum, default_value = "text")]
-    output: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Yaml,
-    Markdown,
+    output: super::encode::DocumentFormat,
 }
 
 pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
@@ -56,12 +47,11 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     }
     record.metadata.managed_fields = None;
     let record = records::for_showing(record, &cluster, clusters);
-    print(&match args.output {
-        Format::Text => render::record(&record) + &render::timeline(&record),
-        Format::Json => DataFormat::Json.encode(&record)?,
-        Format::Yaml => DataFormat::Yaml.encode(&record)?,
-        Format::Markdown => markdown::record(&record),
-    })
+    print(&args.output.render(
+        &record,
+        || render::record(&record) + &render::timeline(&record),
+        || markdown::record(&record),
+    )?)
 }
 
 /// Its open record, or else its latest. Of two that are open, the one with a repair tells more.

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Text from outside, within a line. It can open no link, tag, emphasis, mention or table cell.
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     let mut escaped = String::new();
     for c in one_line(text).chars() {
         match c {
@@ -46,6 +46,10 @@ pub fn record(record: &Remediation) -> String {
         ("Ring", status.ring),
         ("Images", status.images.join(", ")),
         ("Plan", plan.unwrap_or_default()),
+        (
+            "Would wait",
+            status.would_hold.iter().map(|it| format!("{}: {}", it.reason, it.message)).collect::<Vec<_>>().join("; "),
+        ),
         ("Not checked", status.unchecked.join("; ")),
     ];
     text.extend(

@@ -12,11 +12,13 @@ mod explain;
 mod findings;
 mod fix;
 mod generate;
+mod history;
 mod markdown;
 mod outcome;
 mod pause;
 mod places;
 mod presence;
+mod preview;
 mod prometheus;
 mod records;
 mod render;
@@ -72,6 +74,11 @@ enum Command {
     Status(status::Args),
     /// Show one record, and what has happened to it
     Explain(explain::Args),
+    /// Show what was stuck, for how long and why, and what was done about it
+    History(history::Args),
+    /// Show what a policy would govern, do now, and newly permit. Reads only, and needs nothing installed
+    #[command(after_help = "Exits 1 when a policy governs nothing or cannot work, and 2 when that cannot be told.")]
+    Preview(preview::Args),
     /// Approve a record's plan
     Approve(approve::Args),
     /// Stop one repair and undo it. The record is Failed until a retry
@@ -119,6 +126,8 @@ impl Cli {
             Command::Run(args) => run::run(&target, args).await,
             Command::Status(args) => status::run(&target, args).await,
             Command::Explain(args) => explain::run(&target, args).await,
+            Command::History(args) => history::run(&target, args).await,
+            Command::Preview(args) => preview::run(&target, args).await,
             Command::Approve(args) => approve::run(&target, args).await,
             Command::Abort { name } => records::abort(&target, &name).await,
             Command::Retry { name } => records::retry(&target, &name).await,

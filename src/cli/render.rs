@@ -116,6 +116,11 @@ pub fn record(record: &Remediation) -> String {
     }
     text.extend(status.omitted.iter().map(|what| field("cut", what)));
     text.extend(status.plan.iter().map(plan));
+    text.extend(
+        status.would_hold.iter().map(|it| {
+            format!("  {} {}\n", paint(WARN, &format!("Would wait ({}):", it.reason)), one_line(&it.message))
+        }),
+    );
     text += &unchecked(&status.unchecked);
     for attempt in status.attempts.iter().skip(status.attempts.len().saturating_sub(3)) {
         let outcome = attempt.outcome.map_or("under way".to_owned(), |outcome| outcome.to_string());

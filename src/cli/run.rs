@@ -59,9 +59,9 @@ pub struct Args {
     /// How long closed records are kept
     #[arg(long, default_value = "168h", value_name = "DURATION")]
     keep_closed_for: Span,
-    /// How many closed records are kept
-    #[arg(long, default_value_t = 200, value_name = "COUNT")]
-    keep_closed: usize,
+    /// How many closed records are kept, instead of 200 and 10 for each managed cluster
+    #[arg(long, value_name = "COUNT")]
+    keep_closed: Option<usize>,
     #[arg(long, value_enum, default_value = "text")]
     log_format: LogFormat,
     /// error, warn, info or debug

@@ -205,6 +205,11 @@ impl Policy {
         let mut text =
             format!("{}: {}{targets}\n", paint(BOLD, &format!("{} {}", self.kind, self.name)), one_line(&self.mode));
         let mut warnings: Vec<_> = self.pause.iter().map(|pause| format!("No repair runs: it is {pause}")).collect();
+        if self.status.targets == Some(0) && !self.status.holds("Outranked") && !self.status.holds("Stalled") {
+            warnings.push(
+                "It governs nothing. `unsnag preview -f FILE` shows which part of its match selects nothing".to_owned(),
+            );
+        }
         if self.status.observed_generation != Some(self.generation) {
             let hint = if self.kind == MULTI_CLUSTER_POLICIES.name { ", with clusters.sources set" } else { "" };
             warnings.push(format!("No operator has reported on it as it is now. Is one running{hint}?"));

@@ -119,7 +119,7 @@ pub fn is_meant_as(kind: &Kind, object: &Value) -> bool {
 }
 
 /// A misspelt kind or group must not pass for some other object.
-fn is_ours(object: &Value) -> bool {
+pub fn is_ours(object: &Value) -> bool {
     let has_our_group = object["apiVersion"].as_str().is_some_and(|it| it.starts_with("unsnag"));
     (has_our_group && object["kind"] != *RECORDS.name) || is_meant_as(&POLICIES, object)
 }

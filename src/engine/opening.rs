@@ -9,7 +9,7 @@ use super::{
 };
 
 /// However short `for` is, a rollout that merely waits gets this long before it is called stuck.
-const LEAST_WAITING: SignedDuration = seconds(30);
+pub const LEAST_WAITING: SignedDuration = seconds(30);
 
 /// When the first of these policies could want a record. Until then the target need not be read.
 pub fn earliest(candidates: &[Candidate], suspect_since: Option<Timestamp>) -> Option<Timestamp> {

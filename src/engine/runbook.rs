@@ -91,9 +91,9 @@ impl GatherRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
     Diagnose,
-    /// Also what decides which action fits.
+    /// Also what decides which action fits, and what the safety checks can read.
     Plan,
-    /// Also what the safety checks need.
+    /// Also the probes and the claims of repairs.
     Repair,
 }
 

@@ -96,9 +96,8 @@ impl Housekeeping<'_> {
         let next_check = operator.lifecycle.crd_fault().map(|_| 2 * FIRST_REVIEW);
         let next_report = self.reporter.report(operator).await;
 
-        let settings = &operator.settings;
-        let prunable =
-            operator.records.index().prunable(settings.keep_closed_for.0, settings.keep_closed, Timestamp::now());
+        let keep = operator.settings.keep_closed.unwrap_or_else(|| closed_records_kept(operator.hub.cluster_count()));
+        let prunable = operator.records.index().prunable(operator.settings.keep_closed_for.0, keep, Timestamp::now());
         for (name, uid) in prunable.into_iter().take(PRUNED_AT_ONCE) {
             operator.records.delete(&name, uid).await?;
         }
@@ -166,4 +165,9 @@ async fn review_need(operator: Rc<Operator>, need: Need) {
         operator.local.wake_all(&operator.records, &operator.wakeups);
     }
     operator.wakeups.housekeeping();
+}
+
+/// One change makes a record in each cluster. While the clusters are not known, none is pruned by count.
+fn closed_records_kept(clusters: Option<usize>) -> usize {
+    clusters.map_or(usize::MAX, |clusters| 200 + 10 * clusters)
 }

@@ -15,6 +15,7 @@ mod metrics;
 mod notify;
 mod parts;
 mod policies;
+pub mod preview;
 mod queue;
 mod records;
 mod roots;

@@ -28,6 +28,7 @@ impl PolicyKind {
 }
 
 /// A RemediationPolicy is one with no rings.
+#[derive(Clone)]
 struct Policy {
     policy: Rc<RemediationPolicy>,
     rings: Rc<[Ring]>,
@@ -63,6 +64,7 @@ impl Policy {
     }
 }
 
+#[derive(Clone)]
 pub struct PolicySet {
     kind: PolicyKind,
     by_name: BTreeMap<String, Result<Policy, UnreadablePolicy>>,
@@ -80,7 +82,15 @@ impl PolicySet {
         Ok(policies)
     }
 
-    fn insert(&mut self, json: &str) {
+    pub fn remove(&mut self, name: &str) {
+        self.by_name.remove(name);
+    }
+
+    pub fn get(&self, name: &str) -> Option<Rc<RemediationPolicy>> {
+        Some(self.by_name.get(name)?.as_ref().ok()?.policy.clone())
+    }
+
+    pub fn insert(&mut self, json: &str) {
         let metadata = decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata).unwrap_or_default();
         let name = metadata.name.clone();
         self.by_name.insert(name, Policy::read(self.kind, json).map_err(|why| UnreadablePolicy { metadata, why }));
@@ -164,7 +174,7 @@ impl Index for PolicyWatch<'_> {
     }
 
     fn remove(&mut self, name: &ObjectName, _: Option<&Watched>) {
-        self.policies.borrow_mut().by_name.remove(&name.name);
+        self.policies.borrow_mut().remove(&name.name);
         (self.changed)();
     }
 

@@ -31,7 +31,8 @@ pub struct Settings {
     /// How long the others wait for a leader that has stopped renewing.
     pub lease_term: Duration,
     pub keep_closed_for: Span,
-    pub keep_closed: usize,
+    /// `None` lets it grow with the number of clusters.
+    pub keep_closed: Option<usize>,
 }
 
 impl Settings {

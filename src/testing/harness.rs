@@ -81,8 +81,27 @@ impl Harness {
         report
     }
 
+    /// What `unsnag preview` says of the target. It must send nothing.
+    pub fn rehearse(&self) -> Option<RecordStatus> {
+        let (network, now) = (Network::new(self.world.clone(), self.store.clone(), None), self.world.now);
+        let (key, runbook, cluster) = (&self.world.key, &*self.world.runbook, Server::of(&network));
+        let engine = Engine {
+            key,
+            runbook,
+            cluster: cluster.clone(),
+            store: &*network,
+            identity: &self.identity,
+            clock: &|| now,
+        };
+        let record = poll_once(crate::engine::Records::create_record(&*network, self.world.case().target()));
+        network.log.take();
+        let status = poll_once(engine.rehearse(crate::cluster::Reader::live("", cluster), &record?.ok()??))?.unwrap();
+        assert!(network.log.take().iter().all(|logged| matches!(logged.request, super::network::Request::Read(_))));
+        status
+    }
+
     /// Returns whether the last pass ended in an error.
-    fn run_until_at_rest(&mut self) -> bool {
+    pub fn run_until_at_rest(&mut self) -> bool {
         self.log.clear();
         let last = (0..MOST_PASSES).map(|_| self.pass(None).unwrap()).find(|report| !report.changed);
         last.unwrap_or_else(|| panic!("it never rests: {:?}", self.requests())).error.is_some()

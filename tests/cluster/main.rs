@@ -34,6 +34,7 @@ mod placements;
 mod pod_guards;
 mod policies;
 mod pools;
+mod preview;
 mod probes;
 mod random_changes;
 mod recovery;

@@ -597,7 +597,7 @@ spec:
                     type: string
                 type: object
               targets:
-                description: How many objects it governs. A namespaceSelector is not applied, so with one this is the most that it can be.
+                description: How many objects it governs.
                 format: uint32
                 minimum: 0.0
                 nullable: true
@@ -1228,6 +1228,26 @@ spec:
                   - name
                   type: object
                 type: array
+              wouldHold:
+                description: Under Observe, all that would hold the plan, as far as reads can tell.
+                items:
+                  properties:
+                    message:
+                      description: Its message.
+                      type: string
+                    reason:
+                      description: The reason that a Waiting record would give.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
+              wouldStartAt:
+                description: Under Observe, when nothing would first have held the plan.
+                format: date-time
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -2426,7 +2446,7 @@ spec:
                   type: object
                 type: array
               targets:
-                description: How many objects it governs. A namespaceSelector is not applied, so with one this is the most that it can be.
+                description: How many objects it governs.
                 format: uint32
                 minimum: 0.0
                 nullable: true

@@ -10,7 +10,7 @@ workloads:
       - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
       - {apiGroups: [""], resources: [pods], verbs: [list, watch], requiredFor: [Diagnose]}
       - {apiGroups: [""], resources: [events, persistentvolumeclaims], verbs: [list, watch]}
-      - {apiGroups: [""], resources: [namespaces], verbs: [watch]}
+      - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
       - {apiGroups: [""], resources: [services], verbs: [list]}
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch], requiredFor: [Repair]}
     cluster:

@@ -28,7 +28,9 @@ containers:
       - --leader-elect
       - --leader-elect-namespace={{ .Release.Namespace }}
       - {{ $isHook | ternary "--undo-and-exit" (print "--listen=:" .Values.metrics.port) }}
+      {{- if not (kindIs "invalid" .Values.records.keepClosed) }}
       - --keep-closed={{ int .Values.records.keepClosed }}
+      {{- end }}
       - --keep-closed-for={{ .Values.records.keepClosedFor }}
       - --log-level={{ .Values.log.level }}
       - --log-format={{ .Values.log.format }}

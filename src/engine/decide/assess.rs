@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     api::{
-        Action, Attempt, HoldReason, Journal, Mode, Outcome, Phase, Plan, PlanStep, RecordStatus, RunState, StepState,
+        Action, Attempt, HoldReason, Journal, Mode, Outcome, Phase, Plan, PlanStep, RecordStatus, Rollout, RunState,
+        StepState, Waiver, WouldHold,
     },
     cluster::ReadError,
     engine::{
@@ -15,6 +16,7 @@ use crate::{
         state::{Reason, close, set_causes, set_phase, set_waiting, with_last_known},
         subject,
     },
+    text::{clip, one_line},
 };
 
 pub fn assess(situation: &Situation, status: &mut RecordStatus) -> Turn {
@@ -90,6 +92,7 @@ fn plan_and_start(
 ) -> Turn {
     let idle = situation.requeue(Poll::Idle, None);
     let subject = case.subject();
+    status.would_hold.clear();
     let failures = standing_failures(status, situation.record.retried(status), case);
     let has_failed = State::of(status) == State::Failed;
     let (action, proposal) = match choose(situation, case, policy, &subject, &failures) {
@@ -126,12 +129,13 @@ fn plan_and_start(
     let obstacles = proposal.hold.iter().flat_map(|hold| hold.causes.clone()).collect();
     set_causes(status, obstacles, diagnosis.causes);
 
+    let holds = holds(situation, case, policy, action, proposal.hold, &digest);
     if policy.spec.mode == Mode::Observe {
-        let message = format!("policy {} only observes; under Approve or Enforce the plan is {action}", policy.name);
-        set_phase(status, Phase::Observed, Reason::ObserveMode, &message);
+        status.would_start_at = status.would_start_at.or(holds.is_empty().then_some(situation.now));
+        rehearse(status, policy, action, holds);
         return idle;
     }
-    if let Some(hold) = first_hold(situation, case, policy, action, proposal.hold, &digest) {
+    if let Some(hold) = holds.into_iter().next() {
         set_waiting(status, &hold);
         return idle;
     }
@@ -148,20 +152,44 @@ fn plan_and_start(
     Turn::Again
 }
 
+/// Says what Enforce would do.
+fn rehearse(status: &mut RecordStatus, policy: &EffectivePolicy, action: Action, holds: Vec<Hold>) {
+    let outlook = match holds.first() {
+        Some(Hold { reason, message, .. }) => format!("would wait ({reason}): {message}"),
+        None => "would start".to_owned(),
+    };
+    let message = format!("policy {} only observes; under Enforce, {action} {outlook}", policy.name);
+    set_phase(status, Phase::Observed, Reason::ObserveMode, &message);
+    let note = |hold: Hold| WouldHold { reason: hold.reason.to_string(), message: clip(&one_line(&hold.message), 400) };
+    status.would_hold = holds.into_iter().map(note).collect();
+}
+
+/// The checks that no read can make.
+pub fn unrehearsed(action: Action, rollout: &Rollout) -> Vec<String> {
+    let probe = action.replaces_pods() && !rollout.waives(Waiver::Probe);
+    let admission = if action.replaces_pods() { "a dry run of the new pod" } else { "the repair's own write" };
+    let lines = [Some(("Admission", admission)), probe.then_some(("Probe", "a probe pod on each node"))];
+    lines
+        .into_iter()
+        .flatten()
+        .map(|(check, write)| format!("{check}: this check needs {write}, and was not made"))
+        .collect()
+}
+
 /// The approval comes late, so that nobody is asked to approve what could not run anyway.
-fn first_hold(
+fn holds(
     situation: &Situation,
     case: &dyn Repair,
     policy: &EffectivePolicy,
     action: Action,
     of_runbook: Option<Hold>,
     digest: &str,
-) -> Option<Hold> {
+) -> Vec<Hold> {
     let (record, limits) = (situation.record, &policy.spec.limits);
     let is_with_other_install = situation.load.rival.as_ref().is_some_and(|rival| rival.install.is_some());
     let holds = [
         situation.policies.hold(),
-        policy.switched_off(),
+        policy.stopped(),
         situation.policies.hold_of_operator(),
         situation.claimed.clone(),
         situation.load.refuses_resume(limits).filter(|_| is_with_other_install),
@@ -172,7 +200,7 @@ fn first_hold(
         policy.outside_window(situation.now),
         situation.load.refuses_start(limits),
     ];
-    holds.into_iter().flatten().next()
+    holds.into_iter().flatten().collect()
 }
 
 fn is_retried(situation: &Situation, status: &RecordStatus) -> bool {

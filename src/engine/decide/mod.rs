@@ -14,6 +14,7 @@ pub mod stop;
 #[cfg(test)]
 mod tests;
 
+pub use assess::unrehearsed;
 pub use situation::{Facts, Instruction, PlannedWrite, Role, Situation};
 
 use super::{Poll, fit_advice_to_state, subject};

@@ -10,4 +10,4 @@ pub use budget::{BUDGET_MEMORY, Load, Rival};
 pub use policies::{Policies, UnreadablePolicy};
 pub use policy::{Candidate, EffectivePolicy, candidates, may_be_stale, pause_of, ring_passing, rules};
 pub use rings::*;
-pub use window::unknown_zone;
+pub use window::{is_open, unknown_zone};

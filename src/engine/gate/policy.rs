@@ -56,6 +56,11 @@ impl Candidate<'_> {
         selector.is_none_or(|selector| selector.matches(&labels()))
     }
 
+    pub fn admits_namespace(&self, labels: &Labels) -> bool {
+        let selector = self.policy.spec.scope.as_ref().and_then(|scope| scope.namespace_selector.as_ref());
+        selector.is_none_or(|selector| selector.matches(labels))
+    }
+
     pub fn asks_for_namespace_labels(&self) -> bool {
         self.policy.spec.scope.as_ref().is_some_and(|scope| scope.namespace_selector.is_some())
     }
@@ -133,12 +138,18 @@ impl<'a> EffectivePolicy<'a> {
 
     /// The switches by which people stop repairs.
     pub fn switched_off(&self) -> Option<Hold> {
+        let observes = || Hold::new(HoldReason::Suspended, format!("policy {} only observes", self.name));
+        self.stopped().or_else(|| (self.spec.mode == Mode::Observe).then(observes))
+    }
+
+    /// The same, whatever the mode.
+    pub fn stopped(&self) -> Option<Hold> {
         let name = &self.name;
         let message = match &self.pause {
             _ if self.ignored => format!("the target or its namespace is annotated {IGNORE_ANNOTATION}"),
             _ if self.spec.suspend => format!("policy {name} is suspended; it goes on when spec.suspend is unset"),
             Some(pause) => format!("policy {name} is {pause}; it goes on after `unsnag resume {name}`"),
-            _ if self.spec.mode == Mode::Observe => format!("policy {name} only observes"),
+
             _ if self.may_be_stale => {
                 format!("policy {name} may differ from your values; `unsnag status` says what to do")
             }

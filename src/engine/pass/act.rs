@@ -10,8 +10,8 @@ use crate::{
     api::{Action, Phase, RecordStatus},
     cluster::{ApiError, Freshness, Location, Purpose, ReadError, Reader, Verb, Write},
     engine::{
-        Error, Record, Repair, Store, claim,
-        decide::{Decision, Facts, Instruction, PlannedWrite, Role, Situation, decide},
+        Error, Reason, Record, Repair, Store, claim,
+        decide::{Decision, Facts, Instruction, PlannedWrite, Role, Situation, decide, unrehearsed},
         gate::EffectivePolicy,
         gather,
         gather::{Evidence, TargetMetadata},
@@ -153,7 +153,7 @@ impl Pass<'_> {
         }
     }
 
-    fn decide(&self, record: &Record, findings: &Findings) -> Decision {
+    pub fn decide(&self, record: &Record, findings: &Findings) -> Decision {
         let (engine, now) = (self.engine, self.engine.now());
         let (facts, evidence) = match &findings.observation {
             Observation::Found(evidence, _) => (Facts::Found(evidence.case.as_ref()), Some(evidence)),
@@ -187,10 +187,13 @@ impl Pass<'_> {
                 .status
                 .unchecked
                 .extend(evidence.gaps.iter().map(|gap| format!("{}: {}", gap.unread.what, gap.unread.why)));
-            let replaces_pods = matches!(
-                decision.status.plan.as_ref().map(|plan| plan.action),
-                Some(Action::RollingUpdate | Action::ReplacePods)
-            );
+            let action = decision.status.plan.as_ref().map(|plan| plan.action);
+            if let Some((action, policy)) =
+                action.zip(policy).filter(|_| Reason::ObserveMode.is_given_by(&decision.status))
+            {
+                decision.status.unchecked.extend(unrehearsed(action, &policy.spec.rollout));
+            }
+            let replaces_pods = action.is_some_and(Action::replaces_pods);
             let waived = policy.iter().flat_map(|policy| &policy.spec.rollout.waive).filter(|_| replaces_pods);
             decision.status.unchecked.extend(waived.map(|check| format!("{check}: this check is waived")));
             decision.status.unchecked.append(&mut decision.unproved);

@@ -6,15 +6,43 @@ use super::{
 };
 use crate::{
     api::RecordStatus,
+    cluster::{ReadError, Reader},
     engine::{
-        Error, Record,
-        decide::Instruction,
+        Error, Record, Verdict,
+        decide::{Instruction, unrehearsed},
         gate,
+        opening::LEAST_WAITING,
         settle::{self, FollowUp},
     },
 };
 
 impl Engine<'_> {
+    /// The first decision on a target that is stuck, from reads alone. It is Running if nothing that they show holds it.
+    pub async fn rehearse(&self, reader: Reader, record: &Record) -> Result<Option<RecordStatus>, ReadError> {
+        let mut memory = Memory::default();
+        let pass = Pass::new(self, &mut memory);
+        let candidates = gate::candidates(&pass.policies.readable, self.key.id(), &self.key.namespace, &self.key.name);
+        let Some((labelled, evidence)) = pass.read_all(&reader, Some(record), &candidates).await? else {
+            return Ok(None);
+        };
+        let (Some(policy), Verdict::Stuck(diagnosis)) =
+            (labelled.policy(&candidates), evidence.case.diagnose(self.now()))
+        else {
+            return Ok(None);
+        };
+        if policy.ignored || !diagnosis.certainty.is_ripe(policy.rule.patience().0.max(LEAST_WAITING), self.now()) {
+            return Ok(None);
+        }
+        let rollout = &policy.spec.rollout;
+        let mut status = pass
+            .decide(record, &Findings::new(Observation::Found(Box::new(evidence), reader), Some(policy), true))
+            .status;
+        status.unchecked.extend(status.plan.iter().flat_map(|plan| unrehearsed(plan.action, rollout)));
+        status.unchecked.sort();
+        status.unchecked.dedup();
+        Ok(Some(status))
+    }
+
     /// The status that a record would have just before the repair's first write. It is Running if nothing holds it.
     pub async fn preview(&self, record: &Record) -> Result<RecordStatus, Error> {
         let mut memory = Memory::default();

@@ -14,4 +14,5 @@ mod state;
 mod status;
 
 pub use link::review_managed;
+pub use rings::{ring_gate, ring_members, update_ledger};
 pub use state::Hub;

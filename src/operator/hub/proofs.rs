@@ -11,20 +11,20 @@ use kube::ResourceExt;
 use tokio::task::JoinSet;
 
 use super::{
-    rings::{is_same_target, ring_of},
+    rings::{is_same_target, ring_members, ring_of, update_ledger},
     state::{Hub, PolicyProofs},
 };
 use crate::{
-    api::{ChangeStatus, ClusterId, HoldReason, Proof, RemediationPolicy, Ring, Rollout},
+    api::{ChangeStatus, ClusterId, HoldReason, Proof, RemediationPolicy, Ring},
     cluster::{Reader, Resource},
     engine::{
         BakeHealth, Key, after,
-        gate::{ClusterFacts, EarlierRing, FailureNote, Ledger, Look, RingMember, progress, within},
+        gate::{EarlierRing, Ledger, RingMember, progress, within},
         seconds,
     },
     objects::{DaemonSet, StatefulSet},
     operator::targets::{Inspected, TargetCluster},
-    runbooks::replace::{BakeRequest, inspect},
+    runbooks::replace::BakeRequest,
 };
 
 const AT_ONCE: usize = 32;
@@ -106,19 +106,13 @@ impl Hub {
     ) -> ChangeStatus {
         let &Subject { policy, rings, key } = subject;
         let (name, target, now) = (policy.name_any(), key.object(), Timestamp::now());
-        let (members, index) = (self.ring_members(clusters, key, &name), self.records.index());
+        let index = self.records.index();
+        let members = ring_members(&index, clusters, key, &name);
         let records =
             || index.own_entries().filter(|(_, entry)| entry.policy == name && is_same_target(&entry.key, key));
         let mut outline = String::new();
         let proving = || rings.iter().enumerate().take(rings.len().saturating_sub(1));
-        for (position, ring) in proving() {
-            kept.ledger.update(ring, &target, &within(&members, position).collect::<Vec<_>>());
-        }
-        let failures = records().filter_map(|(record, entry)| {
-            let failed = entry.change.as_ref()?.failed.as_ref()?;
-            Some(FailureNote { record, failed, is_retried: entry.retry >= Some(failed.attempt) })
-        });
-        kept.ledger.suspend(&target, &failures.collect::<Vec<_>>());
+        update_ledger(&mut kept.ledger, &index, (&name, rings), key, &members);
         for (position, ring) in proving() {
             outline += &EarlierRing::of(&kept.ledger, (position, ring), &target, &members, now).outline();
             let is_waited_for = members.iter().any(|it| it.ring > position && it.records.open.is_some());
@@ -176,37 +170,17 @@ impl Hub {
         if is_due {
             let (rollout, proofs, own_key) = (subject.policy.spec.rollout.clone(), proofs.clone(), key.clone());
             errands.start(&key, async move {
-                let (template, look) = look_at(&cluster, &own_key, &rollout, &proofs).await;
-                let (version, template) = (health.version, template.unwrap_or(health.template));
-                cluster.inspected.borrow_mut().insert(id, Inspected { version, template, look: Rc::new(look) });
+                let reader = Reader::live(&cluster.id.to_string(), cluster.server());
+                let request = BakeRequest { key: &own_key, rollout: &rollout, proofs: &proofs, now: Timestamp::now() };
+                if !cluster.inspect(&reader, &id.0, &request).await {
+                    super::rings::confirm(&cluster, &own_key).await;
+                }
             });
         } else if !was_asked && (is_waited_for || ends_at.is_some()) {
             let own_key = key.clone();
             errands.start(&key, async move { super::rings::confirm(&cluster, &own_key).await });
         }
         Some(())
-    }
-}
-
-/// With the id of the template that it found.
-async fn look_at(
-    cluster: &TargetCluster,
-    key: &Key,
-    rollout: &Rollout,
-    proofs: &[Rc<Proof>],
-) -> (Option<String>, Look) {
-    let (reader, now) = (Reader::live(&cluster.id.to_string(), cluster.server()), Timestamp::now());
-    let unknown = |why: String| (None, Look { at: now, health: BakeHealth::Unknown(why), facts: None });
-    match inspect(&reader, &BakeRequest { key, rollout, proofs, now }).await {
-        Ok(Some(inspection)) => {
-            let facts = Some(ClusterFacts::of(&inspection));
-            (Some(inspection.template.id()), Look { at: now, health: inspection.health, facts })
-        }
-        Ok(None) => unknown("the target has just been deleted".to_owned()),
-        Err(error) => {
-            super::rings::confirm(cluster, key).await;
-            unknown(error.to_string())
-        }
     }
 }
 

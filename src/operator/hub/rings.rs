@@ -2,14 +2,15 @@
 
 use super::state::Hub;
 use crate::{
-    api::{ClusterId, Phase},
+    api::{ClusterId, Phase, Ring},
     cluster::{ApiError, Ignored, Object, decode},
     engine::{
         BakeHealth, Key,
-        gate::{OpenRecord, RecordSummary, RingGate, RingMember, SeenTarget, TargetState},
+        gate::{FailureNote, Ledger, OpenRecord, RecordSummary, RingGate, RingMember, SeenTarget, TargetState, within},
     },
     operator::{
-        records::RecordEntry,
+        policies::PolicySet,
+        records::{RecordEntry, RecordIndex},
         targets::{Inspected, TargetCluster},
     },
 };
@@ -103,41 +104,76 @@ pub fn is_same_target(one: &Key, other: &Key) -> bool {
     (&one.name, &one.namespace) == (&other.name, &other.namespace) && one.kind.is_same_as(&other.kind)
 }
 
-impl Hub {
-    pub(super) fn ring_members<'a>(
-        &self,
-        clusters: &'a [std::rc::Rc<TargetCluster>],
-        key: &Key,
-        policy: &str,
-    ) -> Vec<RingMember<'a>> {
-        let (index, mut records) = (self.records.index(), HashMap::<ClusterId, Records>::new());
-        for (name, entry) in index.own_entries().filter(|(_, entry)| is_same_target(&entry.key, key)) {
-            records.entry(entry.key.cluster.clone()).or_default().add(name, entry);
-        }
-        let member = |cluster: &'a std::rc::Rc<TargetCluster>| {
-            let (ring, records) = (ring_of(cluster, policy)?, records.remove(&cluster.id).unwrap_or_default());
-            let target = target_state(cluster, key, policy, &records);
-            Some(RingMember { cluster: cluster.id.name()?, ring, target, records: records.summary })
-        };
-        clusters.iter().filter_map(member).collect()
+pub fn ring_members<'a>(
+    index: &RecordIndex,
+    clusters: &'a [std::rc::Rc<TargetCluster>],
+    key: &Key,
+    policy: &str,
+) -> Vec<RingMember<'a>> {
+    let mut records = HashMap::<ClusterId, Records>::new();
+    for (name, entry) in index.own_entries().filter(|(_, entry)| is_same_target(&entry.key, key)) {
+        records.entry(entry.key.cluster.clone()).or_default().add(name, entry);
     }
+    let member = |cluster: &'a std::rc::Rc<TargetCluster>| {
+        let (ring, records) = (ring_of(cluster, policy)?, records.remove(&cluster.id).unwrap_or_default());
+        let target = target_state(cluster, key, policy, &records);
+        Some(RingMember { cluster: cluster.id.name()?, ring, target, records: records.summary })
+    };
+    clusters.iter().filter_map(member).collect()
+}
 
+/// `clusters` are those of the key's own ring and the earlier ones, at least.
+pub fn ring_gate(
+    index: &RecordIndex,
+    clusters: &[std::rc::Rc<TargetCluster>],
+    key: &Key,
+    (policies, policy, ledger): (&PolicySet, &str, &Ledger),
+    now: Timestamp,
+) -> RingGate {
+    let members = ring_members(index, clusters, key, policy);
+    let own = members.iter().find(|member| Some(member.cluster) == key.cluster.name());
+    let (Some(own), Some(rings)) = (own, policies.rings_of(policy)) else { return RingGate::unknown() };
+    let opened_at = index.open_record(key).and_then(|name| index.get(&name)?.created_at).unwrap_or(now);
+    RingGate {
+        per_cluster: policies.per_cluster_of(policy),
+        ..RingGate::new((&rings, ledger), &key.object(), (&members, own), opened_at, now)
+    }
+}
+
+/// Takes in how the rings stand now, and which of their changes have failed.
+pub fn update_ledger(
+    ledger: &mut Ledger,
+    index: &RecordIndex,
+    (policy, rings): (&str, &[Ring]),
+    key: &Key,
+    members: &[RingMember],
+) {
+    for (position, ring) in rings.iter().enumerate().take(rings.len().saturating_sub(1)) {
+        ledger.update(ring, &key.object(), &within(members, position).collect::<Vec<_>>());
+    }
+    let records = index.own_entries().filter(|(_, entry)| entry.policy == policy && is_same_target(&entry.key, key));
+    let failures = records.filter_map(|(record, entry)| {
+        let failed = entry.change.as_ref()?.failed.as_ref()?;
+        Some(FailureNote { record, failed, is_retried: entry.retry >= Some(failed.attempt) })
+    });
+    ledger.suspend(&key.object(), &failures.collect::<Vec<_>>());
+}
+
+impl Hub {
     pub fn ring_gate(&self, key: &Key, policy: &str, now: Timestamp) -> RingGate {
         let (mut clusters, index) = (self.clusters(), self.records.index());
         let own_ring = self.cluster(&key.cluster).and_then(|cluster| ring_of(&cluster, policy));
         clusters.retain(|cluster| ring_of(cluster, policy) <= own_ring);
-        let (members, proofs, policies) =
-            (self.ring_members(&clusters, key, policy), self.proofs.borrow(), self.policies.borrow());
-        let own = members.iter().find(|member| Some(member.cluster) == key.cluster.name());
-        let (Some(own), Some(rings), Some(proofs)) = (own, policies.rings_of(policy), proofs.get(policy)) else {
-            return RingGate::unknown();
-        };
-        let opened_at = index.open_record(key).and_then(|name| index.get(&name)?.created_at).unwrap_or(now);
-        let credential = self.members.borrow().get(&key.cluster).and_then(|it| it.entry.credential.clone().ok());
+        let (proofs, policies) = (self.proofs.borrow(), self.policies.borrow());
+        let Some(proofs) = proofs.get(policy) else { return RingGate::unknown() };
+        let endpoint = self
+            .members
+            .borrow()
+            .get(&key.cluster)
+            .and_then(|it| Some(it.entry.credential.as_ref().ok()?.endpoint.clone()));
         RingGate {
-            endpoint: credential.map(|it| it.endpoint).unwrap_or_default(),
-            per_cluster: policies.per_cluster_of(policy),
-            ..RingGate::new((&rings, &proofs.ledger), &key.object(), (&members, own), opened_at, now)
+            endpoint: endpoint.unwrap_or_default(),
+            ..ring_gate(&index, &clusters, key, (&policies, policy, &proofs.ledger), now)
         }
     }
 

@@ -131,6 +131,11 @@ impl Hub {
         self.is_listed.get()
     }
 
+    /// `None` while some may not be seen.
+    pub fn cluster_count(&self) -> Option<usize> {
+        (self.is_listed() && self.why_incomplete().is_none()).then(|| self.members.borrow().len())
+    }
+
     pub fn has_lost(&self, cluster: &ClusterId) -> bool {
         self.is_listed() && self.why_incomplete().is_none() && !self.members.borrow().contains_key(cluster)
     }

@@ -6,7 +6,7 @@ mod index;
 mod news;
 
 pub use client::{RecordClient, RecordWatch};
-pub use entry::{Author, RecordEntry};
-pub use index::PolicyId;
+pub use entry::{Author, RecordEntry, install_label};
+pub use index::{PolicyId, RecordIndex};
 
 pub use news::{Event, News};

@@ -80,6 +80,7 @@ pub fn of(
     let when_ready = match &pause {
         Some((_, message)) => message,
         None if is_halted => "No repair starts: too many records have failed",
+        None if share.as_ref().is_some_and(|it| it.governed == 0) => "It governs no target at present",
         None => "The policy can do its job",
     };
     let mut builder = Builder::new(policy.metadata.generation, earlier, lack, when_ready, now);

@@ -3,13 +3,17 @@
 use super::{index::Targets, suspects::Suspects};
 use crate::{
     api::ClusterId,
-    cluster::{ApiServer, LiveCluster, Unreachable},
-    engine::{Watch, WatchSource, gate::Policies},
+    cluster::{ApiServer, LiveCluster, Reader, Unreachable},
+    engine::{
+        BakeHealth, Watch, WatchSource,
+        gate::{ClusterFacts, Look, Policies},
+    },
     operator::{
         access::{Access, Lack, LackReason},
         records::RecordClient,
         wakeups::Wakeups,
     },
+    runbooks::replace::{BakeRequest, inspect},
 };
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Instant};
 use tokio::sync::watch;
@@ -120,6 +124,21 @@ impl TargetCluster {
             })?;
         let message = format!("its {} objects cannot be watched: {why}", watch.source.kind.name);
         Some(Lack { reason: LackReason::CannotRead, message })
+    }
+
+    /// Looks at a workload's pods for the sake of a policy's rings. Returns whether they could be read.
+    pub async fn inspect(&self, reader: &Reader, policy: &str, request: &BakeRequest<'_>) -> bool {
+        let Some(health) = self.targets.borrow().health_of(request.key).next().cloned() else { return true };
+        let (inspection, at) = (inspect(reader, request).await, request.now);
+        let (is_read, unknown) = (inspection.is_ok(), |why| Look { at, health: BakeHealth::Unknown(why), facts: None });
+        let (template, look) = match inspection {
+            Ok(Some(it)) => (it.template.id(), Look { at, facts: Some(ClusterFacts::of(&it)), health: it.health }),
+            Ok(None) => (health.template, unknown("the target has just been deleted".to_owned())),
+            Err(error) => (health.template, unknown(error.to_string())),
+        };
+        let inspected = super::Inspected { version: health.version, template, look: Rc::new(look) };
+        self.inspected.borrow_mut().insert((policy.to_owned(), request.key.object()), inspected);
+        is_read
     }
 
     pub fn wake_all(&self, records: &RecordClient, wakeups: &Wakeups) {

@@ -21,6 +21,22 @@ pub struct Seen<'a> {
     pub rollout: Option<RolloutState>,
 }
 
+impl<'a> Seen<'a> {
+    pub fn of(
+        kind: &crate::cluster::Kind,
+        object: &'a crate::cluster::Watched,
+        suspicions: Option<&'a [Suspicion]>,
+    ) -> Self {
+        let rollout = RolloutState::of(kind, object.json).transpose();
+        Self {
+            uid: &object.uid,
+            version: &object.version,
+            suspicions: suspicions.filter(|_| rollout.is_ok()),
+            rollout: rollout.unwrap_or_default(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TargetHealth {
     uid: String,

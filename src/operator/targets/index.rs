@@ -36,6 +36,8 @@ pub struct PolicyCounts {
 pub struct Targets {
     /// By `namespace/name`.
     entries: BTreeMap<WatchSource, BTreeMap<Box<str>, TargetEntry>>,
+    /// Their labels, while some policy selects by those.
+    namespaces: BTreeMap<String, Labels>,
     /// By policy name. `None` once it may be out of date.
     shares: Option<Rc<BTreeMap<String, PolicyCounts>>>,
 }
@@ -50,8 +52,18 @@ fn is_within(path: &str, namespace: &str) -> bool {
 
 impl TargetEntry {
     /// The strongest first.
-    fn candidates<'a>(&self, policies: &'a Policies, id: RunbookId, namespace: &str, name: &str) -> Vec<Candidate<'a>> {
+    fn candidates<'a>(
+        &self,
+        targets: &Targets,
+        policies: &'a Policies,
+        id: RunbookId,
+        namespace: &str,
+        name: &str,
+    ) -> Vec<Candidate<'a>> {
         let mut found = candidates(&policies.readable, id, namespace, name);
+        found.retain(|candidate| {
+            targets.namespaces.get(namespace).is_none_or(|labels| candidate.admits_namespace(labels))
+        });
         found.retain(|candidate| candidate.may_govern(|| decode::<Labels>(&self.labels).unwrap_or_default()));
         found
     }
@@ -95,6 +107,25 @@ impl Targets {
         self.count_again();
     }
 
+    /// `None` for one that is gone. Returns whether that is news.
+    pub fn see_namespace(&mut self, name: &str, labels: Option<Labels>) -> bool {
+        let earlier = match labels.clone() {
+            Some(labels) => self.namespaces.insert(name.to_owned(), labels),
+            None => self.namespaces.remove(name),
+        };
+        self.shares.take_if(|_| earlier != labels);
+        earlier != labels
+    }
+
+    pub fn known_namespaces(&self) -> Vec<String> {
+        self.namespaces.keys().cloned().collect()
+    }
+
+    pub fn namespaces_in_use(&self) -> BTreeSet<String> {
+        let namespaces = self.entries.values().flat_map(BTreeMap::keys).filter_map(|path| path.split_once('/'));
+        namespaces.map(|(namespace, _)| namespace).filter(|it| !it.is_empty()).map(str::to_owned).collect()
+    }
+
     pub fn count_again(&mut self) {
         self.shares = None;
     }
@@ -111,7 +142,7 @@ impl Targets {
     }
 
     pub fn likely_policy<'a>(&self, key: &Key, policies: &'a Policies) -> Option<Candidate<'a>> {
-        self.lines_of(key).next()?.candidates(policies, key.id(), &key.namespace, &key.name).first().copied()
+        self.lines_of(key).next()?.candidates(self, policies, key.id(), &key.namespace, &key.name).first().copied()
     }
 
     /// One for each watched object of a kind, in no cluster.
@@ -125,12 +156,16 @@ impl Targets {
     }
 
     pub fn may_be_governed_by(&self, key: &Key, policies: &Policies, policy: &str) -> bool {
-        let found = self.lines_of(key).flat_map(|it| it.candidates(policies, key.id(), &key.namespace, &key.name));
+        let found =
+            self.lines_of(key).flat_map(|it| it.candidates(self, policies, key.id(), &key.namespace, &key.name));
         found.into_iter().any(|candidate| candidate.policy.metadata.name.as_deref() == Some(policy))
     }
 
-    /// Namespaces are not watched, so a policy that asks for their labels is taken to match, and to outrank nothing.
+    /// Until a namespace has been read, a policy that asks for its labels is taken to match, and to outrank nothing.
     pub fn shares(&mut self, policies: &Policies, runbooks: &Registry) -> Rc<BTreeMap<String, PolicyCounts>> {
+        if let Some(shares) = &self.shares {
+            return shares.clone();
+        }
         let count = || {
             let mut shares = BTreeMap::<String, PolicyCounts>::new();
             for (source, entries) in &self.entries {
@@ -140,10 +175,11 @@ impl Targets {
                     let mut standings = BTreeSet::new();
                     for id in &ids {
                         let mut stronger = None;
-                        for candidate in entry.candidates(policies, id.clone(), namespace, name) {
+                        for candidate in entry.candidates(self, policies, id.clone(), namespace, name) {
                             standings.insert((candidate.policy.name_any(), stronger.clone()));
-                            stronger = stronger
-                                .or((!candidate.asks_for_namespace_labels()).then(|| candidate.policy.name_any()));
+                            let is_sure =
+                                !candidate.asks_for_namespace_labels() || self.namespaces.contains_key(namespace);
+                            stronger = stronger.or(is_sure.then(|| candidate.policy.name_any()));
                         }
                     }
                     for (policy, stronger) in standings {
@@ -154,6 +190,7 @@ impl Targets {
             }
             Rc::new(shares)
         };
-        self.shares.get_or_insert_with(count).clone()
+        let shares = count();
+        self.shares.insert(shares).clone()
     }
 }

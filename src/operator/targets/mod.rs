@@ -3,12 +3,13 @@
 mod cluster;
 mod health;
 mod index;
+mod namespaces;
 mod suspects;
 mod watch;
 mod watch_set;
 
-pub use cluster::{Link, TargetCluster};
-pub use health::Inspected;
+pub use cluster::{Link, TargetCluster, WatchState};
+pub use health::{Inspected, Seen};
 pub use index::PolicyCounts;
 pub use watch::Neighbours;
-pub use watch_set::WatchSet;
+pub use watch_set::{WatchSet, namespaces_of};

@@ -12,7 +12,6 @@ use super::{
 use crate::{
     cluster::{ApiError, Arrival, Cache, Index, ObjectName, Retry, Watched},
     engine::{Key, RunbookId, Suspicion, Watch, marker::Marker},
-    objects::RolloutState,
     operator::{records::RecordClient, runbooks::Runbooks, wakeups::Wakeups},
 };
 
@@ -146,15 +145,7 @@ impl Index for TargetWatch {
             self.neighbours.wakeups.housekeeping();
         });
         if source.kind == self.watch.target {
-            let seen = self.cluster.is_managed().then(|| {
-                let rollout = RolloutState::of(&source.kind, object.json).transpose();
-                Seen {
-                    uid: &object.uid,
-                    version: &object.version,
-                    suspicions: if rollout.is_ok() { suspicions.as_deref().ok() } else { None },
-                    rollout: rollout.unwrap_or_default(),
-                }
-            });
+            let seen = self.cluster.is_managed().then(|| Seen::of(&source.kind, object, suspicions.as_deref().ok()));
             let (mut targets, labels) = (self.cluster.targets.borrow_mut(), object.labels.to_string());
             if targets.see(source, (namespace, name), &labels, seen, Timestamp::now()) && arrival == Arrival::AsChange {
                 self.neighbours.wakeups.housekeeping();

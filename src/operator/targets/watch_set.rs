@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::RemediationPolicy,
-    cluster::Scope,
+    cluster::{Namespace, Resource, Scope},
     engine::{RunbookId, WatchSource, gate::rules},
     operator::records::RecordClient,
 };
@@ -36,6 +36,16 @@ impl WatchSet {
         let runbooks = neighbours.runbooks.registry();
         for cluster in clusters {
             let needs = needs(&neighbours.records, cluster, local_namespaces);
+            let selects_namespaces = |policy: &Rc<RemediationPolicy>| {
+                policy.spec.scope.as_ref().is_some_and(|it| it.namespace_selector.is_some())
+            };
+            if cluster.policies.borrow().readable.iter().any(selects_namespaces) {
+                let source =
+                    WatchSource { kind: Rc::new(Namespace::KIND.clone()), field: None, owner: "labels".to_owned() };
+                let id = (Rc::as_ptr(cluster), source, ALL.to_owned());
+                let start = || tasks.spawn_local(super::namespaces::watch(cluster.clone(), neighbours.wakeups.clone()));
+                self.0.insert(id.clone(), unwanted.remove(&id).unwrap_or_else(start));
+            }
             let mut wanted = BTreeMap::new();
             for (watch, namespaces) in runbooks.watches().filter_map(|(id, watch)| Some((watch, needs.get(id)?))) {
                 if watch.target.scope != Scope::Cluster || namespaces.contains(ALL) {
@@ -93,7 +103,7 @@ fn needs(
 }
 
 /// Each namespace takes a connection to each cluster, so a policy that names many gets one watch on all.
-fn namespaces_of(policy: &RemediationPolicy) -> Vec<String> {
+pub fn namespaces_of(policy: &RemediationPolicy) -> Vec<String> {
     let named = policy.spec.scope.as_ref().and_then(|scope| scope.namespaces.clone());
     let is_plain = |names: &Vec<String>| names.len() <= 8 && !names.iter().any(|name| name.contains(['*', '?']));
     named.filter(is_plain).unwrap_or_else(|| vec![ALL.to_owned()])

@@ -104,7 +104,9 @@ impl AddonChain {
             if state != Some(State::ReconcileSucceeded) || is_marked || under_repair.contains(&addon) {
                 let mut package = Package::read(reader, addon, location, install, message).await?;
                 package.has_all_workloads = has_all_sets;
-                if let (Location::Target, Depth::Repair, Some(server)) = (location, request.depth, home.server()) {
+                if let (Location::Target, Depth::Plan | Depth::Repair, Some(server)) =
+                    (location, request.depth, home.server())
+                {
                     package.may_be_patched = server.may_patch(Install::KIND, &request.namespace, &name).await?;
                 }
                 package.find_workloads(reader, &remote, &sets, request.now).await?;
@@ -120,7 +122,7 @@ impl AddonChain {
                 || chain.packages.iter().any(|it| it.daemon_sets.contains(&set.metadata.path()))
             {
                 let is_ignored = set.metadata.is_ignored()
-                    || (request.depth == Depth::Repair && is_in_ignored_namespace(&remote, &set.metadata).await?);
+                    || (request.depth >= Depth::Plan && is_in_ignored_namespace(&remote, &set.metadata).await?);
                 chain.ignored.extend(is_ignored.then(|| set.metadata.path()));
                 let is_in_hand = matches!(journal.tasks.get(journal.finished), Some(Task::Roll { daemon_set, .. }) if *daemon_set == set.metadata.path());
                 let (unbegun, whole) = Default::default();

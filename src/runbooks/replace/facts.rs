@@ -89,11 +89,13 @@ impl Facts {
         Ok(facts)
     }
 
-    /// Asks what the journal says is due. For a plan it asks about one working pod, unless a broken one goes first.
+    /// Asks what the journal says is due. For a plan it asks about one working pod, if that may be among the first to go.
     pub async fn read_metrics(&mut self, reader: &Reader, journal: &MetricJournal, request: &GatherRequest) {
         let mut nodes = journal.due(request.now);
-        if request.depth == Depth::Repair && request.action.is_none() && self.old_pods().all(Pod::is_ready) {
-            nodes.extend(self.old_pods().map(Pod::node).next());
+        let may_roll = self.problem != Problem::StatefulSetRolloutStalled;
+        if request.depth >= Depth::Plan && request.action.is_none() && (may_roll || self.old_pods().all(Pod::is_ready))
+        {
+            nodes.extend(self.old_pods().find(|pod| pod.is_ready()).map(Pod::node));
         }
         let cluster = match self.problem {
             Problem::AddonReconcileFailed => &request.name,

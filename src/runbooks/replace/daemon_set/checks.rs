@@ -25,7 +25,9 @@ impl DaemonSetRepair {
             rollout: &context.policy.rollout,
         };
         let causes = troubles.into_iter().chain(self.facts.misspelt_nodes(context)).chain(proof.obstacles());
-        let metric = self.facts.metrics.trouble().filter(|_| context.changed_at.is_none());
+        let begins_with_broken =
+            context.action == Action::ReplacePods && proof.turn.iter().any(|(_, old)| !old.is_ready());
+        let metric = self.facts.metrics.trouble().filter(|_| context.changed_at.is_none() && !begins_with_broken);
         Hold::unless_clear(causes.chain(self.node_troubles(context, node_set)).chain(metric))
     }
 

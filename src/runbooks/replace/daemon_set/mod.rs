@@ -78,7 +78,7 @@ impl DaemonSetRepair {
         let workload = Workload::of_daemon_set(reader, set.clone(), request.now);
         let mut facts = Facts::gather(reader, &set.metadata, workload, problem, request).await?;
         let has_old_pods = facts.old_pods().next().is_some();
-        if request.depth >= Depth::Repair && request.action.is_none() && has_old_pods {
+        if request.depth >= Depth::Plan && request.action.is_none() && has_old_pods {
             facts.read_for_plan(reader).await?;
         } else if request.depth == Depth::Diagnose && reader.cached_reads().is_none() && has_old_pods {
             facts.look_for_rivals(reader).await?;

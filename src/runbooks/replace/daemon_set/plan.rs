@@ -1,7 +1,5 @@
 //! What a repair would do, at what pace, and whether it may begin.
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-
 use super::{journal::DaemonSetJournal, node_set::NodeSet};
 use crate::{
     api::{Action, Span},
@@ -46,8 +44,16 @@ impl DaemonSetRepair {
             )),
             _ => return Err("it does not replace pods".to_owned()),
         }
-        let hold = self.facts.unless_deliberate(context, signs).and_then(|()| self.may_begin(context, &node_set)).err();
+        let may_begin = self.facts.unless_deliberate(context, signs).and_then(|()| self.may_begin(context, &node_set));
+        let hold = may_begin.and_then(|()| self.unless_budgets_keep_all(&node_set)).err();
         Ok(Proposal { steps, changes: self.changes(context, &node_set), reversible: false, hold })
+    }
+
+    /// Each eviction has its own check. This one lets a plan say so when none could pass.
+    fn unless_budgets_keep_all(&self, node_set: &NodeSet) -> Result<(), Hold> {
+        let troubles: Option<Vec<_>> =
+            node_set.in_turn().iter().map(|(_, old)| self.facts.budget_trouble(old)).collect();
+        Hold::unless_clear(troubles.into_iter().flatten().take(1))
     }
 
     pub fn has_only_skipped_nodes_left(&self, context: &StepContext) -> bool {
@@ -95,13 +101,7 @@ impl DaemonSetRepair {
 
     /// How many nodes may be without a proven pod at once.
     pub fn pace(&self, context: &StepContext, node_set: &NodeSet) -> usize {
-        let pace = match &context.policy.rollout.max_unavailable {
-            IntOrString::Int(number) => usize::try_from(*number).unwrap_or(1),
-            IntOrString::String(share) => {
-                (share.trim_end_matches('%').parse().unwrap_or(0) * node_set.len()).div_ceil(100)
-            }
-        };
-        pace.max(1)
+        context.policy.rollout.pace(node_set.len())
     }
 
     pub fn done(&self, node_set: &NodeSet, check: &super::node_check::NodeCheck) -> Next {

@@ -8,6 +8,7 @@ mod node_check;
 mod nodes;
 mod probes;
 mod proofs;
+mod rehearsal;
 mod repair;
 mod restore;
 mod silence;
