@@ -271,7 +271,10 @@ impl Site {
         self.suspects.extend(ids.iter().filter(shows).map(key));
         if watch.source.kind == watch.target {
             let seen = Seen::of(&watch.target, &object, suspicions.as_deref().ok());
-            let listed = Listed { meta: Rc::new(metadata(json)), pods: seen.rollout.as_ref().map(|it| it.wanted_pods) };
+            let meta = Rc::new(metadata(json));
+            // A manifest that no cluster has stored does not tell how many pods it gets.
+            let pods = seen.rollout.as_ref().map(|it| it.wanted_pods).filter(|_| !meta.uid.is_empty());
+            let listed = Listed { meta, pods };
             self.targets.extend(ids.iter().map(|id| (key(id), listed.clone())));
             self.cluster.targets.borrow_mut().see(
                 &watch.source,
