@@ -73,8 +73,9 @@ impl Facts {
         }
         let prove = || self.prove(context, turn, room).and_then(|_| also());
         if !probes.pulled.contains(node.name()) && !context.policy.rollout.waives(Waiver::Probe) {
-            // No probe is sent for a successor that is known not to start.
-            if self.probes.is_empty() && probes.setback.is_none() && is_first_proof {
+            // No probe is sent for a successor that is known not to start. A hold gives up the claim.
+            let was_held = context.changed_at.is_some() && self.own_claim(context).is_none();
+            if self.probes.is_empty() && probes.setback.is_none() && (is_first_proof || was_held) {
                 prove()?;
             }
             let unprobed: Vec<_> =

@@ -11,6 +11,7 @@ use crate::{
         facts::{Cleared, OldPod},
         preflight::{Eviction, eviction_step},
         probe,
+        probe_journal::ProbeJournal,
     },
     text::some_of,
 };
@@ -82,13 +83,20 @@ impl DaemonSetRepair {
         };
         // A hold clears the probes away, so none is sent before the metrics pass.
         metrics.pass_before(context, &self.facts.metrics, old.is_ready().then(|| node.name()).into_iter())?;
-        let baseline = |probes: &mut _| match node_check.network.through == node.name() {
-            true => Ok(()),
-            false => self.probe_network_before(context, &[(node, old)], &mut node_check.network, probes),
+        let in_hand = Vec::from_iter(node_set.replaced_in_flight().map(|entry| entry.node.name()).chain([node.name()]));
+        let baseline = |probes: &mut ProbeJournal| {
+            if node_check.network.through != node.name() {
+                self.probe_network_before(context, &[(node, old)], &mut node_check.network, probes)?;
+            }
+            // After any write, the last proof is made again. While pods are going, the claim therefore comes before it.
+            // A hold gives up both claims, and only a proof that passes takes the first again.
+            if context.changed_at.is_some() && self.facts.own_claim(context).is_some() {
+                self.claim_nodes(context, &in_hand)?;
+            }
+            Ok(())
         };
         self.facts.preflight(context, &eviction, probes, || self.can_restore(context, node_set, &turn), baseline)?;
-        let in_hand = node_set.replaced_in_flight().map(|entry| entry.node.name());
-        self.claim_nodes(context, &Vec::from_iter(in_hand.chain([node.name()])))?;
+        self.claim_nodes(context, &in_hand)?;
 
         replaced.iter_mut().for_each(|replaced| replaced.note((node, old)));
         if old.is_ready() {

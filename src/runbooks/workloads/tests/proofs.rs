@@ -285,3 +285,22 @@ fn a_storage_driver_is_held_by_its_shape_unless_it_is_known_or_allowed() {
     assert_eq!(outcome(&fuse, "rollout: {waive: [Probe, Room, UnprovenChange]}"), "Unsafe DeliberateOnDelete");
     assert_eq!(outcome(&fuse, "rollout: {allowDeliberate: [ns/agent]}"), "goes");
 }
+
+#[test]
+fn a_next_node_that_has_lost_its_room_holds_the_repair_and_it_comes_to_rest() {
+    let crowded: String =
+        (1..3).map(|it| other(&format!("db-{it}"), &format!("nodeName: node-{it}, {}", asks("2")))).collect();
+    for needs_probes in [false, true] {
+        let stall = if needs_probes { on_delete(Problem::OnDeleteRolloutStalled) } else { world("") };
+        let mut repair = stall.with(&template(&asks("1"))).repair(ReplacePods, "rollout: {soak: 0s}");
+        let mut after = |edits: &str| match repair.after(edits) {
+            run if run.ends_with("checking") => repair.after(crate::testing::daemon_set::PULLED),
+            run => run,
+        };
+        assert!(after("").ends_with("evict old-0, verifying"));
+        let run = after(&(pod("new", 0, "10:00:00") + &crowded));
+        assert!(run.ends_with(NO_ROOM) && !run.contains("evict"), "{needs_probes}: {run}");
+        // No claim and no probe is sent again and again.
+        assert_eq!(repair.at("10:00:20").run(), NO_ROOM, "{needs_probes}");
+    }
+}
