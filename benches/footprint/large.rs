@@ -89,7 +89,7 @@ fn report(measure: &str, ours: Traffic, floor: Traffic) {
 }
 
 /// Waits for a count to reach its goal, for as long as it keeps growing.
-fn await_count(what: &str, goal: usize, count: impl Fn() -> usize) {
+pub fn await_count(what: &str, goal: usize, count: impl Fn() -> usize) {
     let mut reached = count();
     while reached < goal {
         until(what, || count() > reached);

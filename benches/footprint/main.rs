@@ -3,7 +3,9 @@
 mod clusters;
 mod contenders;
 mod declared;
+mod files;
 mod large;
+mod pods;
 mod replayed;
 mod restore;
 mod traffic;
@@ -27,9 +29,10 @@ fn main() {
     println!("| Measure | unsnag | Baseline | Ratio or change |\n|---|---|---|---|");
     // `cargo bench -- latency` runs one part.
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 12] = [
         ("latency", || latency(&bed())),
         ("requests", || requests(&bed())),
+        ("pods", || pods::measure(&installed())),
         ("churn", || churn(&bed())),
         ("memory", || memory(&bed())),
         ("runbook", || declared::measure(&installed())),
@@ -37,6 +40,7 @@ fn main() {
         ("restore", || restore::measure(&installed())),
         ("nodes", || large::daemon_set(&installed())),
         ("deployments", || large::deployments(&installed())),
+        ("files", || files::measure(&installed())),
         ("replayed", || replayed::measure(&installed())),
     ];
     for (name, part) in parts {

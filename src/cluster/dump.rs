@@ -116,7 +116,7 @@ impl Tally {
 }
 
 struct Entry {
-    json: String,
+    json: Box<str>,
     /// The labels, and the fields that can be selected. A field's name starts with a dot, as no label's can.
     tags: Labels,
 }
@@ -232,7 +232,7 @@ impl Dump {
         for tag in tags.clone() {
             table.by_tag.entry(tag).or_default().insert(position);
         }
-        let entry = Entry { json: object.to_string(), tags };
+        let entry = Entry { json: object.to_string().into(), tags };
         match table.entries.get_mut(position) {
             Some(earlier_copy) => *earlier_copy = entry,
             None => table.entries.push(entry),
@@ -299,7 +299,7 @@ impl Dump {
     pub fn get(&self, cluster: &str, kind: &Kind, namespace: &str, name: &str) -> Result<Option<String>, ReadError> {
         let Some(table) = self.table(cluster, kind, namespace)? else { return Ok(None) };
         let position = table.by_name.get(&(namespace.to_owned(), name.to_owned()));
-        Ok(position.and_then(|position| table.entries.get(*position)).map(|entry| entry.json.clone()))
+        Ok(position.and_then(|position| table.entries.get(*position)).map(|entry| entry.json.to_string()))
     }
 
     pub fn list(&self, cluster: &str, kind: &Kind, query: &Query, each: &mut dyn FnMut(&str)) -> Result<(), ReadError> {

@@ -28,7 +28,7 @@ impl LiveCluster {
 
     /// Another cluster, with the same writer, pool and Prometheus.
     pub fn beside(&self, connection: Connection) -> Self {
-        Self { cache: Rc::new(Cache::new(connection.clone())), connection, ..self.clone() }
+        Self { cache: Rc::new(self.cache.beside(connection.clone())), connection, ..self.clone() }
     }
 
     /// For the command line, which needs no Lease to write.

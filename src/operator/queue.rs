@@ -26,6 +26,8 @@ const DEBOUNCE: Duration = Duration::from_millis(50);
 const MANAGED_WORKERS: usize = 32;
 /// A pass that takes longer waits for a slow cluster, and gives its place to another.
 const SLOW_PASS: Duration = Duration::from_millis(500);
+/// Slow ones included, since every pass is slow when the hub itself is busy.
+const MOST_MANAGED_PASSES: usize = 96;
 
 const FIRST_LOOK: Duration = Duration::from_secs(10);
 
@@ -75,10 +77,9 @@ pub async fn drain(operator: &Rc<Operator>, requests: Requests) {
     let mut winding_down: Option<(Instant, BTreeSet<Key>)> = None;
     while winding_down.as_ref().is_none_or(|(_, keys)| !keys.is_empty()) {
         let is_full = |lane: Lane| {
-            let is_quick = |(key, (own, began)): &(&Key, &(Lane, Instant))| {
-                key.cluster.is_managed() && *own == lane && began.elapsed() < SLOW_PASS
-            };
-            lane != Lane::Repair && active.iter().filter(is_quick).count() >= MANAGED_WORKERS
+            let passes = || active.iter().filter(move |(key, (own, _))| key.cluster.is_managed() && *own == lane);
+            let quick = passes().filter(|(_, (_, began))| began.elapsed() < SLOW_PASS).count();
+            lane != Lane::Repair && (quick >= MANAGED_WORKERS || passes().count() >= MOST_MANAGED_PASSES)
         };
         let full: Vec<_> = [Lane::NewSuspect, Lane::OpenRecord].into_iter().filter(|lane| is_full(*lane)).collect();
         let has_room = |key: &Key| {

@@ -76,3 +76,17 @@ fn at_rest_there_are_only_watches_and_lease_renewals_and_sigterm_frees_the_lease
         ""
     );
 }
+
+#[test]
+fn a_repair_that_waits_for_its_soak_polls_nothing() {
+    let bed = bed();
+    let _operator = replica(&bed);
+    crate::stopped_at_first_pod(&bed, &["ReplacePods"]);
+    // The leader's renewals are the clock. A pass comes at least every five seconds.
+    until("four renewals with nothing else but watches", || {
+        bed.clear_audit_log();
+        let is_renewal = |it: &&testbed::Request| it.resource == "leases" && it.name == "unsnag" && it.verb != "get";
+        let log = find("renewals", || Some(bed.audit_log()).filter(|log| log.iter().filter(is_renewal).count() >= 4));
+        log.iter().all(|it| it.verb == "watch" || it.name == "unsnag")
+    });
+}

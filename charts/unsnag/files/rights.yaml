@@ -27,7 +27,7 @@ workloads:
       - {apiGroups: [""], resources: [serviceaccounts, configmaps, persistentvolumeclaims], verbs: [get]}
       - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get]}
       - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create], requiredFor: [ReplacePods]}
-      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, watch, patch, delete]}
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, patch, delete]}
     cluster:
       - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
 greenhouse:

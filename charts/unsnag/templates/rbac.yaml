@@ -89,7 +89,7 @@ kind: ServiceAccount
 {{- if and .Values.namespaces (eq .Values.access.workloads "Repair") (not .Values.targetKubeconfig.secretName) }}
   {{- $nodes := list
     (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create"))
-    (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "unsnag-repair-nodes") "verbs" (list "get" "watch" "patch" "delete"))
+    (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "unsnag-repair-nodes") "verbs" (list "get" "list" "watch" "patch" "delete"))
   }}
   {{- include "unsnag.grant" (dict "root" . "name" (print $name "-nodes") "namespace" "kube-public" "rules" $nodes) }}
 {{- end }}

@@ -9,7 +9,10 @@ use std::{
 };
 
 use futures::future::select_all;
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 
 use super::{
     Cache,
@@ -23,6 +26,8 @@ const POLL_REST: u32 = 4;
 /// However slow or numerous the polls are, a repair's facts and a resting record's get no older than these.
 const OLDEST_IN_A_REPAIR: Duration = Duration::from_secs(20);
 const OLDEST_AT_REST: Duration = Duration::from_secs(300);
+/// After this, a read at rest no longer waits for the one before it.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 pub struct CachedReads {
     cache: Rc<Cache>,
@@ -94,12 +99,13 @@ impl CachedReads {
     async fn read(&self, collection: &Rc<Collection>) -> Result<(), ReadError> {
         let good_read = || collection.last_read.borrow().clone().filter(|last| self.is_good(collection, last));
         if good_read().is_none() {
+            let is_resting = self.freshness == Freshness::AtRest;
+            let _place =
+                if is_resting { timeout(LONGEST_TURN, self.cache.resting_reads.acquire()).await.ok() } else { None };
             let _turn = collection.reading.lock().await;
             if good_read().is_none() {
                 collection.read(self.freshness).await?;
-                if self.freshness != Freshness::AtRest || self.cache.has_room_for_a_watch() {
-                    self.cache.watch(collection);
-                }
+                self.cache.watch(collection, self.freshness);
             }
         }
         self.subscriptions.borrow_mut().0.push((collection.clone(), collection.changes.subscribe()));
@@ -127,7 +133,7 @@ impl CachedReads {
             Freshness::Watched => false,
             Freshness::AtRest => {
                 self.target_changed.get().is_none_or(|changed| changed <= last.began)
-                    && last.began.elapsed() < Duration::from_secs(self.cache.polled_count() as u64).min(OLDEST_AT_REST)
+                    && last.began.elapsed() < self.cache.rest_between_polls().min(OLDEST_AT_REST)
             }
         }
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use tokio::{
-    sync::{Mutex, watch},
+    sync::{Mutex, OwnedSemaphorePermit, watch},
     task::{AbortHandle, spawn_local},
     time::{Instant, sleep},
 };
@@ -27,7 +27,6 @@ const SMALL_LIST_BYTES: usize = 32 << 10;
 const MOST_CAUGHT_UP: usize = 200;
 /// Opening watches would slow down the rest of the read, and the write that may follow it.
 const WATCH_DELAY: Duration = Duration::from_millis(150);
-const FIRST_EVENT: Duration = Duration::from_secs(2);
 const RETRY_FAILED_WATCH: Duration = Duration::from_secs(30);
 const RETRY_REFUSED_WATCH: Duration = Duration::from_secs(600);
 
@@ -49,7 +48,7 @@ pub struct LastRead {
 }
 
 enum Watch {
-    Open(AbortHandle),
+    Open { task: AbortHandle, _place: Option<OwnedSemaphorePermit> },
     Closed { until: Instant },
 }
 
@@ -93,7 +92,7 @@ impl Collection {
     }
 
     pub fn is_watched(&self) -> bool {
-        matches!(*self.watch.borrow(), Watch::Open(_))
+        matches!(*self.watch.borrow(), Watch::Open { .. })
     }
 
     pub fn is_touched_by(&self, write: &Write) -> bool {
@@ -126,7 +125,7 @@ impl Collection {
             }
             self.close_watch(began);
         }
-        let (result, bytes) = match self.read_whole().await {
+        let (result, bytes) = match self.read_whole(&self.selection).await {
             Ok(bytes) => (Ok(()), bytes),
             Err(error) if error.is_passing() => return Err(error),
             Err(error) => {
@@ -152,13 +151,13 @@ impl Collection {
     }
 
     /// Returns the size of the reply.
-    async fn read_whole(&self) -> Result<usize, ReadError> {
+    async fn read_whole(&self, selection: &Selection) -> Result<usize, ReadError> {
         let (before, mut views, mut bytes) = (self.objects.borrow().version, Vec::new(), 0);
         let mut keep = |json: &str| {
             bytes += json.len();
             views.push(self.objects.borrow_mut().decode(json));
         };
-        let version = match &self.selection {
+        let version = match selection {
             Selection::List(query) => self.connection.list(&self.kind, query, &mut keep).await?.parse().ok(),
             Selection::Named { namespace, name } => {
                 let json = self.connection.get(&self.kind, namespace, name).await?;
@@ -184,17 +183,23 @@ impl Collection {
         applied.is_ok()
     }
 
-    /// For when it has just been read.
-    pub fn open_watch(self: &Rc<Self>) {
+    /// Whether reading it again now and then costs no more than a watch.
+    pub fn is_small(&self) -> bool {
+        self.last_read.borrow().as_ref().is_none_or(|last| last.bytes <= SMALL_LIST_BYTES)
+    }
+
+    /// For when it has just been read. It keeps `place` for as long as the watch is open.
+    pub fn open_watch(self: &Rc<Self>, place: Option<OwnedSemaphorePermit>) {
         let is_due = matches!(*self.watch.borrow(), Watch::Closed { until } if until <= Instant::now());
         let has_version = matches!(self.selection, Selection::Named { .. }) || self.objects.borrow().version > 0;
         if is_due && has_version && self.last_read.borrow().as_ref().is_some_and(|last| last.result.is_ok()) {
-            self.watch.replace(Watch::Open(spawn_local(keep_watching(Rc::downgrade(self))).abort_handle()));
+            let task = spawn_local(keep_watching(Rc::downgrade(self))).abort_handle();
+            self.watch.replace(Watch::Open { task, _place: place });
         }
     }
 
     fn close_watch(&self, until: Instant) {
-        if let Watch::Open(task) = self.watch.replace(Watch::Closed { until }) {
+        if let Watch::Open { task, .. } = self.watch.replace(Watch::Closed { until }) {
             task.abort();
         }
     }
@@ -219,31 +224,24 @@ async fn keep_watching(weak: Weak<Collection>) -> Option<()> {
         let collection = weak.upgrade()?;
         let (connection, kind) = (collection.connection.clone(), collection.kind.clone());
         let query = collection.selection.query();
-        let version = match collection.selection {
-            Selection::List(_) => collection.objects.borrow().version.to_string(),
-            // One object's own version is mostly too old to watch from, so its watch begins with its present state.
-            Selection::Named { .. } => String::new(),
-        };
-        let expects_event = Cell::new(version.is_empty() && !collection.objects.borrow().is_empty());
+        // One object's own version is mostly too old to watch from, and with an old etcd no watch begins without one.
+        if matches!(collection.selection, Selection::Named { .. })
+            && let Err(error) = collection.read_whole(&Selection::List(query.clone())).await
+        {
+            collection
+                .lose_watch(Instant::now() + if error.is_passing() { RETRY_FAILED_WATCH } else { RETRY_REFUSED_WATCH });
+            return None;
+        }
+        let version = collection.objects.borrow().version.to_string();
         drop(collection);
         let (began, mut is_whole) = (Instant::now(), true);
         let apply = async |change: Change<'_>| {
-            expects_event.set(false);
             if let Some(collection) = weak.upgrade().filter(|collection| is_whole && !collection.apply(change)) {
                 is_whole = false;
                 collection.lose_watch(began + RETRY_FAILED_WATCH);
             }
         };
-        // An object that was deleted before its watch began shows only by its absence.
-        let stays_silent = async {
-            sleep(FIRST_EVENT).await;
-            expects_event.get()
-        };
-        let ended = tokio::select! {
-            ended = connection.watch(&kind, &query, &version, WATCH_SECONDS, apply) => ended,
-            true = stays_silent => Ok(()),
-        };
-        let retry = match ended {
+        let retry = match connection.watch(&kind, &query, &version, WATCH_SECONDS, apply).await {
             Ok(()) if is_whole && began.elapsed() > Duration::from_secs(5) => continue,
             Err(WatchError::Failed(ApiError::Forbidden(_))) => RETRY_REFUSED_WATCH,
             Ok(()) | Err(_) => RETRY_FAILED_WATCH,

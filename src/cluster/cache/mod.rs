@@ -15,16 +15,22 @@ use std::{
     cell::RefCell,
     collections::HashMap,
     rc::{Rc, Weak},
+    sync::Arc,
+    time::Duration,
 };
 
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 
 use super::{Connection, Kind, Query, Write, watch::Change};
 use collection::{Collection, Selection};
 use objects::Decoder;
 
-/// Each takes a connection. Past this, only repairs get more, and other collections are polled.
-const MOST_WATCHES: usize = 256;
+/// How many watches suspects and waiting records may hold, since each takes a connection. The rest is polled.
+const RESTING_WATCHES: usize = 256;
+/// Once those are taken, a hub may be polling a thousand clusters.
+const REST_WHEN_CROWDED: Duration = Duration::from_secs(60);
+/// Reads that run together each open a connection, which then stays open.
+const RESTING_READS_IN_A_MANAGED_CLUSTER: usize = 1;
 
 /// A kind, the text of a query, and the type of the views that are kept.
 type Key = (Kind, String, std::any::TypeId);
@@ -36,6 +42,11 @@ pub struct Cache {
     first_comers: RefCell<HashMap<Key, Weak<Collection>>>,
     /// The kinds and namespaces of which the owner's own watches offer every change, and since when.
     offered: RefCell<HashMap<(Kind, String), Instant>>,
+    places: Arc<Semaphore>,
+    /// All of a hub's managed clusters share one set of places for their small collections.
+    places_for_small: Arc<Semaphore>,
+    places_beside: Arc<Semaphore>,
+    resting_reads: Semaphore,
 }
 
 fn key(kind: &Kind, query: &Query, decode: Decoder) -> Key {
@@ -46,7 +57,19 @@ impl Cache {
     /// Its watches are local tasks, so it must be used inside a `LocalSet`.
     pub fn new(connection: Connection) -> Self {
         let (collections, first_comers, offered) = Default::default();
-        Self { connection, collections, first_comers, offered }
+        let [places, places_beside] = [(); 2].map(|()| Arc::new(Semaphore::new(RESTING_WATCHES)));
+        let (places_for_small, resting_reads) = (places.clone(), Semaphore::new(Semaphore::MAX_PERMITS));
+        Self { connection, collections, first_comers, offered, places, places_for_small, places_beside, resting_reads }
+    }
+
+    /// For a cluster that is reached from this one.
+    pub fn beside(&self, connection: Connection) -> Self {
+        Self {
+            places_for_small: self.places_beside.clone(),
+            places_beside: self.places_beside.clone(),
+            resting_reads: Semaphore::new(RESTING_READS_IN_A_MANAGED_CLUSTER),
+            ..Self::new(connection)
+        }
     }
 
     /// From now on the caller offers each change to this kind in a namespace, or in all if that is empty.
@@ -109,17 +132,22 @@ impl Cache {
         since("").or_else(|| since(namespace))
     }
 
-    fn polled_count(&self) -> usize {
-        self.all().iter().filter(|it| !it.is_watched() && self.offered_since(it).is_none()).count()
+    /// About one collection a second is read again.
+    fn rest_between_polls(&self) -> Duration {
+        let polled = self.all().iter().filter(|it| !it.is_watched() && self.offered_since(it).is_none()).count();
+        let least = if self.places_for_small.available_permits() == 0 { REST_WHEN_CROWDED } else { Duration::ZERO };
+        Duration::from_secs(polled as u64).max(least)
     }
 
-    fn has_room_for_a_watch(&self) -> bool {
-        self.all().iter().filter(|it| it.is_watched()).count() < MOST_WATCHES
-    }
-
-    fn watch(&self, collection: &Rc<Collection>) {
-        if !collection.is_watched() && self.offered_since(collection).is_none() {
-            collection.open_watch();
+    /// A repair always gets its watch.
+    fn watch(&self, collection: &Rc<Collection>, freshness: Freshness) {
+        if collection.is_watched() || self.offered_since(collection).is_some() {
+            return;
+        }
+        let places = if collection.is_small() { &self.places_for_small } else { &self.places };
+        let place = places.clone().try_acquire_owned().ok();
+        if place.is_some() || freshness != Freshness::AtRest {
+            collection.open_watch(place);
         }
     }
 }

@@ -94,10 +94,6 @@ impl Objects {
         self.views.iter().filter_map(|view| (view.clone() as Rc<dyn Any>).downcast().ok())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.views.is_empty()
-    }
-
     pub fn contains(&self, namespace: &str, name: &str) -> bool {
         self.position((namespace, name)).is_ok()
     }
