@@ -97,7 +97,12 @@ impl Connection {
 
     /// Watches that are open keep the old credentials until they end.
     pub fn take_credentials_of(&self, other: &Self) {
-        self.credentials.borrow_mut().client = other.client();
+        self.credentials.borrow_mut().take_from(&other.credentials.borrow());
+    }
+
+    /// Each takes some 50 KB, which adds up over a thousand clusters.
+    pub fn close_idle(&self) {
+        self.credentials.borrow_mut().close_idle();
     }
 
     /// Sends a request once, whatever the answer.

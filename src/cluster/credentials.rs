@@ -14,8 +14,10 @@ const REREAD_AFTER: Duration = Duration::from_secs(1);
 pub type Reload = Box<dyn Fn() -> Option<Config>>;
 
 pub struct Credentials {
-    pub client: Client,
-    server: http::Uri,
+    client: Client,
+    config: Config,
+    /// Whether the client may have connections that it keeps for the next request.
+    is_used: bool,
     fingerprint: String,
     reload: Option<(Reload, Instant)>,
 }
@@ -34,8 +36,21 @@ fn client(mut config: Config) -> Result<Client, ApiError> {
 
 impl Credentials {
     pub fn new(config: Config) -> Result<Self, ApiError> {
-        let (server, fingerprint) = (config.cluster_url.clone(), fingerprint(&config));
-        Ok(Self { client: client(config)?, server, fingerprint, reload: None })
+        let (client, fingerprint) = (client(config.clone())?, fingerprint(&config));
+        Ok(Self { client, config, is_used: false, fingerprint, reload: None })
+    }
+
+    pub fn take_from(&mut self, other: &Self) {
+        (self.client, self.config) = (other.client.clone(), other.config.clone());
+    }
+
+    /// A client closes its idle connections only when it is dropped. Requests that are under way go on.
+    pub fn close_idle(&mut self) {
+        if std::mem::take(&mut self.is_used)
+            && let Ok(client) = client(self.config.clone())
+        {
+            self.client = client;
+        }
     }
 
     pub fn reload_with(&mut self, reload: Reload) {
@@ -46,6 +61,7 @@ impl Credentials {
         if self.reload.as_ref().is_some_and(|(_, read_at)| read_at.elapsed() > REREAD_AFTER) {
             self.reread();
         }
+        self.is_used = true;
         self.client.clone()
     }
 
@@ -55,12 +71,12 @@ impl Credentials {
         *read_at = Instant::now();
         let Some(config) = reload().filter(|config| fingerprint(config) != self.fingerprint) else { return };
         self.fingerprint = fingerprint(&config);
-        if config.cluster_url != self.server {
+        if config.cluster_url != self.config.cluster_url {
             return warn!("the kubeconfig now names another server, which takes a restart");
         }
-        match client(config) {
+        match client(config.clone()) {
             Ok(client) => {
-                self.client = client;
+                (self.client, self.config) = (client, config);
                 info!("took the new credentials");
             }
             Err(error) => warn!(%error, "cannot use the new credentials"),

@@ -1,6 +1,10 @@
 //! Users' files, as documents: YAML or JSON, one or several, as people save them.
 
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    io::{self, BufRead, BufReader, Read},
+    path::PathBuf,
+};
 
 use serde::{
     Deserialize, Deserializer,
@@ -10,9 +14,10 @@ use serde_json::{Map, Value};
 
 use super::{
     Unread,
-    files::{self, Wanted},
-    logs::Logs,
-    sections::{Section, log_in_file, sections},
+    files::{self, TextFile, Wanted},
+    logs::{Logs, SavedLog},
+    packed::Packed,
+    sections::{Section, Sections, log_in_file, log_in_section},
     yaml::YamlBudget,
 };
 use crate::text::{clip, redact};
@@ -24,13 +29,15 @@ const BUNDLE: &str = "cluster-resources/";
 const LINES_OF_AN_ERROR: usize = 3;
 /// Of one file. The rest of it is not read.
 const MOST_FAULTS: usize = 100;
+/// In bytes. JSON that begins later is read as the YAML that it also is.
+const JSON_SHOWS_WITHIN: u64 = 4 << 10;
 
 /// One top-level document.
 #[derive(Default)]
 pub struct Document {
     pub fields: Map<String, Value>,
-    /// A List's items as JSON text, which takes a tenth of the memory of a tree.
-    pub items: Vec<String>,
+    /// A List's items as JSON. They are kept until its end, where kubectl names its kind.
+    pub items: Packed,
 }
 
 impl Document {
@@ -41,7 +48,7 @@ impl Document {
     /// Why it may hold fewer objects than were meant to be saved. A file that is no Kubernetes object has no defect.
     pub fn defect(&self) -> Option<String> {
         let (kind, is_list) = (self.field("kind"), self.field("kind").ends_with("List"));
-        let first = self.items.first().and_then(|json| serde_json::from_str::<Value>(json).ok()).unwrap_or_default();
+        let first = self.items.get(0).and_then(|json| serde_json::from_str::<Value>(&json).ok()).unwrap_or_default();
         Some(if kind == "Status" && self.field("status") == "Failure" {
             format!("it holds an error in place of objects: {}", clip(&redact(self.field("message")), 300))
         } else if !is_list && (first["metadata"].is_object() || first["apiVersion"].is_string()) {
@@ -61,8 +68,12 @@ impl Document {
             // A kind of its own may be named so, as an AllowList is.
             _ if self.items.is_empty() && self.fields.get("metadata").is_some_and(|it| it["name"].is_string()) => None,
             Some(kind) => Some(kind.to_owned()),
-            // The last item of a List that was cut short may not be whole.
-            None => self.items.pop().map(|_| String::new()),
+            None if self.items.is_empty() => None,
+            None => {
+                // The last item of a List that was cut short may not be whole.
+                self.items.drop_last();
+                Some(String::new())
+            }
         };
         let Some(item_kind) = item_kind else { return Box::new(std::iter::once(Value::Object(self.fields))) };
         let api_version = self.fields.get("apiVersion").cloned().unwrap_or_default();
@@ -74,22 +85,33 @@ impl Document {
             item.entry("apiVersion").or_insert_with(|| api_version.clone());
             Value::Object(item)
         };
-        Box::new(self.items.into_iter().flat_map(|json| serde_json::from_str(&json)).map(typed))
+        Box::new(self.items.into_texts().flat_map(|json| serde_json::from_str(&json)).map(typed))
+    }
+}
+
+/// A List's items, each packed as soon as it is parsed.
+struct Items;
+
+impl<'de> Visitor<'de> for Items {
+    type Value = Packed;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a sequence")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Packed, A::Error> {
+        std::iter::from_fn(|| list.next_element::<Value>().transpose()).map(|item| Ok(item?.to_string())).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for Packed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Items)
     }
 }
 
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(from = "Value")]
-        struct Item(String);
-
-        impl From<Value> for Item {
-            fn from(value: Value) -> Self {
-                Self(value.to_string())
-            }
-        }
-
         struct Fields;
 
         impl<'de> Visitor<'de> for Fields {
@@ -99,9 +121,8 @@ impl<'de> Deserialize<'de> for Document {
                 f.write_str("a Kubernetes object or List")
             }
 
-            fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Document, A::Error> {
-                let items = std::iter::from_fn(|| list.next_element::<Item>().transpose());
-                let items = items.map(|item| Ok(item?.0)).collect::<Result<_, _>>()?;
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Document, A::Error> {
+                let items = Items.visit_seq(list)?;
                 Ok(Document { fields: Map::from_iter([("kind".to_owned(), "List".into())]), items })
             }
 
@@ -109,8 +130,7 @@ impl<'de> Deserialize<'de> for Document {
                 let mut document = Document::default();
                 while let Some(key) = map.next_key::<String>()? {
                     if key == "items" {
-                        let items: Option<Vec<Item>> = map.next_value()?;
-                        document.items = items.into_iter().flatten().map(|item| item.0).collect();
+                        document.items = map.next_value::<Option<Packed>>()?.unwrap_or_default();
                     } else {
                         document.fields.insert(key, map.next_value()?);
                     }
@@ -128,8 +148,11 @@ pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(&str, Document)) -> Vec<Unre
     let mut unread = Vec::new();
     for path in paths {
         files::read(path, Wanted::Manifests, &mut |file| match file {
-            Ok((name, text)) => unread.extend(parse(name, text, None, each)),
-            Err(failure) => unread.push(failure),
+            Ok(file) => parse(file.name, file.bytes, None, &mut unread, each),
+            Err(failure) => {
+                unread.push(failure);
+                Ok(())
+            }
         });
     }
     unread
@@ -141,39 +164,16 @@ pub fn read_saved(paths: &[PathBuf], mut logs: Option<&mut Logs>, each: &mut dyn
     let mut all_unread = Vec::new();
     for path in paths {
         let (mut unread, mut is_bundle) = (Vec::new(), false);
-        files::read(path, wanted, &mut |file| {
-            let (name, text) = match file {
-                Ok(file) => file,
-                Err(failure) => return unread.push(failure),
-            };
-            is_bundle |= name.contains(BUNDLE);
-            let why = if let Some(log) = log_in_file(name, text) {
-                return logs.iter_mut().for_each(|logs| logs.add(&log));
-            } else if files::is_log(name) && name != path.to_string_lossy() {
-                return drop(parse(name, text, logs.as_deref_mut(), &mut |_, _| {}));
-            } else if name.ends_with(".txt") && name != path.to_string_lossy() && !begins_like_objects(text) {
-                return;
-            } else if name.contains(BUNDLE) && name.ends_with("-errors.json") {
-                if matches!(text.trim(), "" | "null" | "[]" | "{}") {
-                    return;
-                }
-                format!("the bundle could not be collected whole: {}", clip(&redact(text), 300))
-            } else if text.trim().is_empty() {
-                "it is empty, as after a command that failed".to_owned()
-            } else {
-                let (mut has_object, mut has_other) = (false, false);
-                unread.extend(parse(name, text, logs.as_deref_mut(), &mut |origin, document| {
-                    *(if document.field("kind").is_empty() { &mut has_other } else { &mut has_object }) = true;
-                    each(origin, document);
-                }));
-                // A line such as `kubectl: command not found` is valid YAML.
-                if has_object || !has_other || name.contains(BUNDLE) || text.trim().lines().count() > LINES_OF_AN_ERROR
-                {
-                    return;
-                }
-                "it holds no object, and may be the error of a command that failed".to_owned()
-            };
-            unread.push(Unread { what: name.to_owned(), why });
+        files::read(path, wanted, &mut |file| match file {
+            Ok(file) => {
+                is_bundle |= file.name.contains(BUNDLE);
+                let is_named = file.name == path.to_string_lossy();
+                read_one_saved(file, is_named, logs.as_deref_mut(), &mut unread, each)
+            }
+            Err(failure) => {
+                unread.push(failure);
+                Ok(())
+            }
         });
         // A bundle's other files are whatever its author chose to collect.
         let matters = |gap: &Unread| !is_bundle || gap.what.contains(BUNDLE) || gap.what == path.to_string_lossy();
@@ -182,53 +182,128 @@ pub fn read_saved(paths: &[PathBuf], mut logs: Option<&mut Logs>, each: &mut dyn
     all_unread
 }
 
+/// `is_named` if the user gave this very file, and not its folder or archive.
+fn read_one_saved(
+    TextFile { name, head, bytes }: TextFile,
+    is_named: bool,
+    logs: Option<&mut Logs>,
+    unread: &mut Vec<Unread>,
+    each: &mut dyn FnMut(&str, Document),
+) -> io::Result<()> {
+    let why = if let Some(log) = log_in_file(name, "") {
+        let mut text = Vec::new();
+        bytes.read_to_end(&mut text)?;
+        logs.into_iter().for_each(|logs| logs.add(&SavedLog { text: &String::from_utf8_lossy(&text), ..log }));
+        return Ok(());
+    } else if files::is_log(name) && !is_named {
+        return read_logs_only(bytes, logs);
+    } else if name.ends_with(".txt") && !is_named && !begins_like_objects(head) {
+        return Ok(());
+    } else if name.contains(BUNDLE) && name.ends_with("-errors.json") {
+        if matches!(head.trim(), "" | "null" | "[]" | "{}") {
+            return Ok(());
+        }
+        format!("the bundle could not be collected whole: {}", clip(&redact(head), 300))
+    } else if head.trim().is_empty() {
+        "it is empty, as after a command that failed".to_owned()
+    } else {
+        let (mut has_object, mut has_other) = (false, false);
+        parse(name, bytes, logs, unread, &mut |origin, document| {
+            *(if document.field("kind").is_empty() { &mut has_other } else { &mut has_object }) = true;
+            each(origin, document);
+        })?;
+        // A line such as `kubectl: command not found` is valid YAML.
+        if has_object || !has_other || name.contains(BUNDLE) || head.trim().lines().count() > LINES_OF_AN_ERROR {
+            return Ok(());
+        }
+        "it holds no object, and may be the error of a command that failed".to_owned()
+    };
+    unread.push(Unread { what: name.to_owned(), why });
+    Ok(())
+}
+
+fn read_logs_only(bytes: impl BufRead, mut logs: Option<&mut Logs>) -> io::Result<()> {
+    let mut sections = Sections::new(bytes);
+    while let Some((_, section)) = sections.next_section() {
+        if let (Section::Log { header, text }, Some(logs)) = (section, &mut logs) {
+            log_in_section(&header, &text).iter().for_each(|log| logs.add(log));
+        }
+    }
+    sections.failure.map_or(Ok(()), Err)
+}
+
 fn begins_like_objects(text: &str) -> bool {
     text.lines().take(LINES_OF_AN_ERROR).any(|line| ["{", "apiVersion:", "kind:"].iter().any(|it| line.starts_with(it)))
 }
 
-pub fn parse(name: &str, text: &str, mut logs: Option<&mut Logs>, each: &mut dyn FnMut(&str, Document)) -> Vec<Unread> {
-    let (mut unread, mut budget) = (Vec::new(), YamlBudget::for_file(text));
-    for (first_line, section) in sections(text) {
+/// Adds each bad part to `unread`, and fails if the rest of the file cannot be read.
+pub fn parse(
+    name: &str,
+    bytes: impl BufRead,
+    mut logs: Option<&mut Logs>,
+    unread: &mut Vec<Unread>,
+    each: &mut dyn FnMut(&str, Document),
+) -> io::Result<()> {
+    let (mut sections, mut budget, most) =
+        (Sections::new(bytes), YamlBudget::for_one_file(), unread.len() + MOST_FAULTS);
+    while let Some((first_line, section)) = sections.next_section() {
         let origin = format!("{name}:{first_line}");
         let result = match section {
-            Section::Document(part) => parse_documents(part, &mut budget, &mut |document| each(&origin, document)),
+            Section::Document => parse_documents(&mut sections, &mut budget, &mut |document| each(&origin, document))?,
             Section::Error(line) => {
-                Err((1, format!("it holds an error in place of objects: {}", clip(&redact(line), 300))))
+                Err((1, format!("it holds an error in place of objects: {}", clip(&redact(&line), 300))))
             }
-            Section::Log(log) => {
-                logs.iter_mut().for_each(|logs| logs.add(&log));
+            Section::Log { header, text } => {
+                logs.iter_mut().zip(log_in_section(&header, &text)).for_each(|(logs, log)| logs.add(&log));
                 Ok(())
             }
         };
-        if let Err((line, why)) = result {
+        if let (Err((line, why)), None) = (result, &sections.failure) {
             unread.push(Unread { what: format!("{name}:{}", first_line + line.max(1) - 1), why });
         }
-        if budget.is_spent() || unread.len() >= MOST_FAULTS {
+        if budget.is_spent() || unread.len() >= most {
             break;
         }
     }
-    unread
+    sections.failure.map_or(Ok(()), Err)
 }
 
-/// The error has a line number.
-fn parse_documents(text: &str, budget: &mut YamlBudget, each: &mut dyn FnMut(Document)) -> Result<(), (usize, String)> {
-    let first_object = text.trim_start().trim_start_matches('[').trim_start().strip_prefix('{');
+/// The inner error has a line number.
+fn parse_documents(
+    section: &mut Sections<impl BufRead>,
+    budget: &mut YamlBudget,
+    each: &mut dyn FnMut(Document),
+) -> io::Result<Result<(), (usize, String)>> {
+    let mut bytes = Vec::new();
+    section.by_ref().take(JSON_SHOWS_WITHIN).read_to_end(&mut bytes)?;
+    let head = String::from_utf8_lossy(&bytes);
+    let first_object = head.trim_start().trim_start_matches('[').trim_start().strip_prefix('{');
     let result = if first_object.is_some_and(|rest| rest.trim_start().starts_with('"')) {
         // Unlike YAML, this allows one object to follow another, as `cat` and `cluster-info dump` leave them.
-        let mut documents = serde_json::Deserializer::from_str(text).into_iter();
+        let mut documents =
+            serde_json::Deserializer::from_reader(BufReader::new(bytes.as_slice().chain(section))).into_iter();
         let parsed = documents.try_for_each(|document| document.map(&mut *each));
         parsed.map_err(|error: serde_json::Error| match error.is_eof() {
             true => (error.line(), "it is cut short; save it again".to_owned()),
             false => (error.line(), error.to_string()),
         })
     } else {
-        budget.parse::<Option<Document>>(text).map(|document| document.into_iter().for_each(each))
+        section.read_to_end(&mut bytes)?;
+        // What was read before a failure may be half a document, and still be valid YAML.
+        if let Some(failure) = section.failure.take() {
+            return Err(failure);
+        }
+        let not_text = |_| io::Error::other("it is not text in UTF-8 or UTF-16; if it is an archive, unpack it");
+        match str::from_utf8(&bytes).map_err(not_text)? {
+            text if matches!(text.trim(), "" | "---") => Ok(()),
+            text => budget.parse::<Option<Document>>(text).map(|document| document.into_iter().for_each(each)),
+        }
     };
-    result.map_err(|(line, why)| {
+    Ok(result.map_err(|(line, why)| {
         let why = why.split(" at line ").next().unwrap_or_default();
         // A type error quotes the value, which may be a credential.
         (line, if why.contains(['"', '`']) { "expected a Kubernetes object or List" } else { why }.to_owned())
-    })
+    }))
 }
 
 #[cfg(test)]
@@ -236,11 +311,13 @@ mod tests {
     use super::*;
 
     fn names(text: &str) -> (Vec<String>, Vec<String>) {
-        let mut names = Vec::new();
-        let unread = parse("f", text, None, &mut |_, document| {
+        let (mut names, mut unread) = (Vec::new(), Vec::new());
+        // A small buffer has lines, and their endings, arrive in parts.
+        parse("f", BufReader::with_capacity(3, text.as_bytes()), None, &mut unread, &mut |_, document| {
             let name = |object: Value| format!("{}/{}", object["kind"], object["name"]).replace('"', "");
             names.extend(document.into_objects().map(name));
-        });
+        })
+        .unwrap();
         (names, unread.into_iter().map(|unread| unread.what).collect())
     }
 
@@ -272,6 +349,33 @@ mod tests {
     }
 
     #[test]
+    fn a_line_of_any_length_is_one_line() {
+        for pad in [65_500, 65_509, 65_536, 200_000].map(|length| "x".repeat(length)) {
+            let text = format!(
+                "{{\"pad\": \"{pad}error: é\", \"kind\": \"Pod\", \"name\": \"a\"}}\nWarning: {pad}\nerror: {pad}\nkind: Pod\nname: b\n"
+            );
+            assert_eq!(names(&text), (vec!["Pod/a".to_owned(), "Pod/b".to_owned()], vec!["f:3".to_owned()]));
+        }
+    }
+
+    #[test]
+    fn a_document_that_breaks_off_with_its_source_is_not_handed_over() {
+        struct Broken;
+        impl Read for Broken {
+            fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+                Err(io::Error::other("broken"))
+            }
+        }
+        for text in ["kind: Pod\n---\nkind: Pod\nname: ha", "{\"kind\": \"Pod\"}\n{\"kind\": \"Pod\""] {
+            let (mut documents, mut unread) = (0, Vec::new());
+            let read = parse("f", BufReader::new(text.as_bytes().chain(Broken)), None, &mut unread, &mut |_, _| {
+                documents += 1
+            });
+            assert_eq!((read.unwrap_err().to_string().as_str(), documents, unread), ("broken", 1, vec![]));
+        }
+    }
+
+    #[test]
     fn nesting_and_alias_bombs_are_refused() {
         let deep = format!("a: {}{}", "[".repeat(5000), "]".repeat(5000));
         let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 10].join(", "));
@@ -292,7 +396,8 @@ mod tests {
             (repeating(&"x".repeat(10_000), 90), false),
             (repeating("{app: web, tier: front}", 3).repeat(2000), false),
         ] {
-            let unread = parse("f", &text, None, &mut |_, _| {});
+            let mut unread = Vec::new();
+            parse("f", text.as_bytes(), None, &mut unread, &mut |_, _| {}).unwrap();
             let refusals: Vec<_> =
                 unread.iter().map(|it| it.why.contains("the rest of the file is not read")).collect();
             assert_eq!(refusals, Vec::from_iter(is_refused.then_some(true)), "{unread:?}");

@@ -7,7 +7,10 @@ use kube::core::SelectorExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Kind, Labels, Query, ReadError, Scope, Served, Unread, decode, documents::Document, logs::Logs};
+use super::{
+    Interned, Interner, Kind, Labels, Query, ReadError, Scope, Served, Unread, decode, documents::Document, logs::Logs,
+    packed::Packed,
+};
 use crate::{api::Selector, text::quote};
 
 /// The cluster of objects whose files do not name one.
@@ -116,16 +119,21 @@ impl Tally {
 }
 
 struct Entry {
-    json: Box<str>,
-    /// The labels, and the fields that can be selected. A field's name starts with a dot, as no label's can.
-    tags: Labels,
+    /// Its number among the table's texts.
+    json: usize,
+    labels: Interned<Labels>,
+    /// The values of the fields that are indexed.
+    fields: [String; INDEXED.len()],
 }
 
 #[derive(Default)]
 struct Table {
     api_version: String,
     entries: Vec<Entry>,
+    texts: Packed,
+    interner: Interner,
     by_name: HashMap<(String, String), usize>,
+    /// By label, and by indexed field. A field's name starts with a dot, as no label's can.
     by_tag: HashMap<(String, String), BTreeSet<usize>>,
 }
 
@@ -184,7 +192,7 @@ impl Dump {
         self.waiting.extend(header.waiting);
         self.add_coverage(header.coverage);
         self.failures.extend(header.failures.into_iter().map(|it| ((it.cluster, it.request), it.error)));
-        for item in document.items {
+        for item in document.items.into_texts() {
             #[derive(Deserialize)]
             struct Item {
                 cluster: String,
@@ -223,16 +231,18 @@ impl Dump {
         self.last_heartbeat = self.last_heartbeat.max(newest_time(&object["status"], &HEARTBEATS));
         let meta = &object["metadata"];
         let labels = meta["labels"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value)));
-        let tags: Labels = labels.chain(INDEXED.map(|path| (format!(".{path}"), field(&object, path)))).collect();
+        let (mut labels, fields) =
+            (Interned::from(Labels::from_iter(labels)), INDEXED.map(|path| field(&object, path)));
 
         let table = self.tables.entry(table_key(cluster, &kind)).or_default();
         table.api_version = api_version;
         let key = (text(&meta["namespace"]), text(&meta["name"]));
         let position = *table.by_name.entry(key).or_insert(table.entries.len());
-        for tag in tags.clone() {
+        for tag in tags(&labels, INDEXED.into_iter().zip(fields.clone())) {
             table.by_tag.entry(tag).or_default().insert(position);
         }
-        let entry = Entry { json: object.to_string().into(), tags };
+        table.interner.intern(&mut labels);
+        let entry = Entry { json: table.texts.push(&object.to_string()), labels, fields };
         match table.entries.get_mut(position) {
             Some(earlier_copy) => *earlier_copy = entry,
             None => table.entries.push(entry),
@@ -299,31 +309,39 @@ impl Dump {
     pub fn get(&self, cluster: &str, kind: &Kind, namespace: &str, name: &str) -> Result<Option<String>, ReadError> {
         let Some(table) = self.table(cluster, kind, namespace)? else { return Ok(None) };
         let position = table.by_name.get(&(namespace.to_owned(), name.to_owned()));
-        Ok(position.and_then(|position| table.entries.get(*position)).map(|entry| entry.json.to_string()))
+        Ok(position.and_then(|position| table.entries.get(*position)).and_then(|entry| table.texts.get(entry.json)))
     }
 
     pub fn list(&self, cluster: &str, kind: &Kind, query: &Query, each: &mut dyn FnMut(&str)) -> Result<(), ReadError> {
         let Some(table) = self.table(cluster, kind, &query.namespace)? else { return Ok(()) };
-        let mut wanted = query.labels.clone();
-        let namespace = Some((NAMESPACE, query.namespace.clone())).filter(|_| !query.namespace.is_empty());
+        let namespace = (!query.namespace.is_empty()).then(|| (NAMESPACE, query.namespace.clone()));
         let (indexed, other): (Vec<_>, Vec<_>) =
-            query.field.clone().into_iter().partition(|(field, _)| INDEXED.contains(field));
-        let fields = namespace.into_iter().chain(indexed);
-        wanted.match_labels.extend(fields.map(|(field, value)| (format!(".{field}"), value)));
+            namespace.into_iter().chain(query.field.clone()).partition(|(field, _)| INDEXED.contains(field));
         // Starting from the rarest tag keeps a whole diagnosis linear in the size of the dump.
-        let rarest = wanted.match_labels.clone().into_iter().map(|tag| table.by_tag.get(&tag));
+        let rarest = tags(&query.labels.match_labels, indexed.iter().cloned()).map(|tag| table.by_tag.get(&tag));
         let candidates: Vec<&Entry> = match rarest.min_by_key(|positions| positions.map(BTreeSet::len)) {
             Some(positions) => positions.into_iter().flatten().filter_map(|at| table.entries.get(*at)).collect(),
             None => table.entries.iter().collect(),
         };
-        let wanted = wanted.compiled();
-        let has_field = |entry: &Entry, (path, value): &(&str, String)| {
-            serde_json::from_str(&entry.json).is_ok_and(|object: Value| field(&object, path) == *value)
+        let selector = query.labels.compiled();
+        let is_selected = |entry: &&Entry| {
+            let has = |(path, value): &(&str, String)| INDEXED.iter().zip(&entry.fields).any(|it| it == (path, value));
+            selector.matches(&entry.labels) && indexed.iter().all(has)
         };
-        let is_wanted = |entry: &&Entry| wanted.matches(&entry.tags) && other.iter().all(|it| has_field(entry, it));
-        candidates.into_iter().filter(is_wanted).for_each(|entry| each(&entry.json));
+        let has_field = |json: &str, (path, value): &(&str, String)| {
+            serde_json::from_str(json).is_ok_and(|object: Value| field(&object, path) == *value)
+        };
+        let texts = candidates.into_iter().filter(is_selected).filter_map(|entry| table.texts.get(entry.json));
+        texts.filter(|json| other.iter().all(|it| has_field(json, it))).for_each(|json| each(&json));
         Ok(())
     }
+}
+
+fn tags<'a>(
+    labels: &Labels,
+    fields: impl Iterator<Item = (&'a str, String)>,
+) -> impl Iterator<Item = (String, String)> {
+    labels.clone().into_iter().chain(fields.map(|(path, value)| (format!(".{path}"), value)))
 }
 
 fn table_key(cluster: &str, kind: &Kind) -> [String; 3] {

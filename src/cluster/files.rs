@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
@@ -25,8 +25,20 @@ pub enum Wanted {
     ObjectsAndLogs,
 }
 
-/// Takes each file's name and text, or why it could not be read.
-pub type Each<'a> = dyn FnMut(Result<(&str, &str), Unread>) + 'a;
+/// Enough to tell what sort of file it is.
+const HEAD_BYTES: u64 = 64 << 10;
+
+/// A file that is read as it is parsed, since it may be far larger than what is kept of it.
+pub struct TextFile<'a> {
+    pub name: &'a str,
+    /// How it begins, which is all of a short file.
+    pub head: &'a str,
+    /// From its start, in UTF-8 if it is text.
+    pub bytes: &'a mut dyn BufRead,
+}
+
+/// Takes each file, or why it could not be opened. It fails if the file cannot be read to its end.
+pub type Each<'a> = dyn FnMut(Result<TextFile, Unread>) -> io::Result<()> + 'a;
 
 fn ends_with(name: &str, endings: &[&str]) -> bool {
     let name = name.to_lowercase();
@@ -61,7 +73,7 @@ pub fn read(path: &Path, wanted: Wanted, each: &mut Each) {
                 open(entry.path(), wanted, each);
             }
             Ok(_) => {}
-            Err(error) => each(Err(Unread { what: path.display().to_string(), why: error.to_string() })),
+            Err(error) => report(each, path.display().to_string(), error),
         }
     }
 }
@@ -70,8 +82,12 @@ fn open(path: &Path, wanted: Wanted, each: &mut Each) {
     let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
     let mut opener = Opener { wanted, bytes_left: MAX_BYTES, each };
     if let Err(error) = opener.file(path, &name) {
-        each(Err(Unread { what: name, why: error.to_string() }));
+        report(each, name, error);
     }
+}
+
+fn report(each: &mut Each, what: String, error: impl ToString) {
+    let _ = each(Err(Unread { what, why: error.to_string() }));
 }
 
 fn too_large() -> io::Error {
@@ -141,7 +157,7 @@ impl Opener<'_, '_> {
         };
         match read {
             Err(error) if self.bytes_left == 0 => return Err(error),
-            Err(error) => (self.each)(Err(Unread { what: name, why: error.to_string() })),
+            Err(error) => report(self.each, name, error),
             Ok(()) => {}
         }
         Ok(())
@@ -150,19 +166,16 @@ impl Opener<'_, '_> {
     fn text<'r>(&mut self, name: &str, source: impl Read + 'r) -> io::Result<()> {
         let source: Box<dyn Read + 'r> =
             if ends_with(name, &[".gz"]) { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
-        let mut bytes = Vec::new();
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        decoder.strip_bom(true).build(source).take(self.bytes_left).read_to_end(&mut bytes)?;
-        self.bytes_left -= bytes.len() as u64;
-        if self.bytes_left == 0 {
-            return Err(too_large());
-        }
-        // Logs may hold any bytes, and `cluster-info dump` puts them between the objects.
-        let text = String::from_utf8_lossy(&bytes);
-        if matches!(text, std::borrow::Cow::Owned(_)) && !is_log(name) && !text.contains(super::sections::LOG_START) {
-            return Err(io::Error::other("it is not text in UTF-8 or UTF-16; if it is an archive, unpack it"));
-        }
-        (self.each)(Ok((name, &text)));
-        Ok(())
+        let mut text = decoder.strip_bom(true).build(source).take(self.bytes_left);
+        let mut head = Vec::new();
+        let read = text.by_ref().take(HEAD_BYTES).read_to_end(&mut head).and_then(|_| {
+            let mut bytes = BufReader::new(head.as_slice().chain(&mut text));
+            (self.each)(Ok(TextFile { name, head: &String::from_utf8_lossy(&head), bytes: &mut bytes }))?;
+            // Only its end shows whether a packed file is whole.
+            io::copy(&mut bytes, &mut io::sink()).map(drop)
+        });
+        self.bytes_left = text.limit();
+        if self.bytes_left == 0 { Err(too_large()) } else { read }
     }
 }

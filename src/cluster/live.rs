@@ -95,7 +95,8 @@ impl ApiServer for LiveCluster {
             Purpose::Routine => self.pool.connect(&kubeconfig).await?,
             Purpose::Undo => self.pool.connect_patiently(&kubeconfig)?,
         };
-        Ok(Rc::new(self.beside(connection)))
+        let cache = self.cache.of_workload(super::pool::key_of(&kubeconfig), &connection);
+        Ok(Rc::new(Self { connection, cache, ..self.clone() }))
     }
 
     async fn tcp_probe(&self, host: &str, port: u16) -> bool {

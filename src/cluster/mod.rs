@@ -17,6 +17,7 @@ mod lease;
 mod live;
 pub mod logs;
 mod object;
+mod packed;
 mod pinned;
 mod pool;
 mod prometheus;

@@ -87,6 +87,6 @@ impl Pool {
     }
 }
 
-fn key_of(kubeconfig: &[u8]) -> String {
+pub fn key_of(kubeconfig: &[u8]) -> String {
     digest(&[&String::from_utf8_lossy(kubeconfig)])
 }

@@ -1,21 +1,27 @@
 //! Cuts a file into what kubectl may have written to it: documents, logs and errors.
 
+use std::io::{self, BufRead, Read};
+
 use super::logs::SavedLog;
 use crate::text::between;
 
-pub const LOG_START: &str = "==== START logs for container ";
+const LOG_START: &str = "==== START logs for container ";
 const LOG_END: &str = "==== END logs for container ";
 const ERRORS: [&str; 5] =
     ["error: ", "Error from server", "Unable to connect to the server", "The connection to the server ", "Error: "];
 const REMARKS: [&str; 3] = ["Warning: ", "No resources found", "Cluster info dumped to "];
 
-const MOST_SECTIONS: usize = 2_000_000;
+/// Compact JSON is all one line.
+const PIECE_BYTES: usize = 64 << 10;
 
-pub enum Section<'a> {
-    /// One YAML document, or JSON documents.
-    Document(&'a str),
-    Log(SavedLog<'a>),
-    Error(&'a str),
+pub enum Section {
+    /// One YAML document, or JSON documents. Reading from [`Sections`] gives its text.
+    Document,
+    Log {
+        header: String,
+        text: String,
+    },
+    Error(String),
 }
 
 /// What the document in hand has shown of itself.
@@ -28,52 +34,123 @@ struct Seen {
     has_body: bool,
 }
 
-/// Each with the number of its first line. One bad document does not take the later ones with it.
-pub fn sections(text: &str) -> Vec<(usize, Section<'_>)> {
-    let (mut sections, mut seen) = (Vec::new(), Seen::default());
-    let (mut start, mut start_line, mut offset, mut line_number) = (0, 1, 0, 1);
-    let mut log_header: Option<&str> = None;
-    for line in text.split_inclusive(['\n', '\r']) {
-        let end = offset + line.len();
-        // YAML ends a line at CR or at LF, and CRLF is one ending.
-        let next_line = line_number + usize::from(!(line.ends_with('\r') && text[end..].starts_with('\n')));
-        let is_error = ERRORS.iter().any(|start| line.starts_with(start)) || is_klog(line, 'E');
-        let is_remark = REMARKS.iter().any(|start| line.starts_with(start)) || is_klog(line, 'W');
-        if let Some(header) = log_header {
-            if let Some(at) = line.find(LOG_END) {
-                sections.extend(log(header, &text[start..offset + at]).map(|log| (start_line, log)));
-                (start, start_line, log_header) = (end, next_line, None);
-            }
-        } else if is_error || is_remark || line.starts_with(LOG_START) {
-            sections.extend(document(&text[start..offset]).map(|document| (start_line, document)));
-            sections.extend(is_error.then(|| (line_number, Section::Error(line.trim_end()))));
-            log_header = line.strip_prefix(LOG_START);
-            (start, start_line, seen) = (end, next_line, Seen::default());
-        } else {
-            if seen.ends_before(line) {
-                sections.extend(document(&text[start..offset]).map(|document| (start_line, document)));
-                (start, start_line, seen) = (offset, line_number, Seen::default());
-            }
-            seen.take(line);
-        }
-        (offset, line_number) = (end, next_line);
-        if sections.len() >= MOST_SECTIONS {
-            sections.push((
-                line_number,
-                Section::Error("more than 2 million documents follow one another; split the file"),
-            ));
-            return sections;
-        }
-    }
-    sections.push((
-        start_line,
-        log_header.map_or(Section::Document(&text[start..]), |_| Section::Error("a log is cut short")),
-    ));
-    sections
+/// One bad document does not take the later ones with it. No document is ever held whole.
+pub struct Sections<R> {
+    source: R,
+    /// A line, or a part of a long one. It is empty at the end of the file.
+    piece: Vec<u8>,
+    /// How much of the piece has been handed over.
+    taken: usize,
+    line: usize,
+    /// `None` between documents.
+    seen: Option<Seen>,
+    /// Why the source cannot be read any further.
+    pub failure: Option<io::Error>,
 }
 
-fn document(text: &str) -> Option<Section<'_>> {
-    (!matches!(text.trim(), "" | "---")).then_some(Section::Document(text))
+impl<R: BufRead> Sections<R> {
+    pub fn new(source: R) -> Self {
+        let mut sections = Self { source, piece: Vec::new(), taken: 0, line: 1, seen: None, failure: None };
+        sections.advance();
+        sections
+    }
+
+    /// With the number of its first line. What is left of the document in hand is passed over.
+    pub fn next_section(&mut self) -> Option<(usize, Section)> {
+        while self.seen.is_some() {
+            self.advance_in_document();
+        }
+        while !self.piece.is_empty() {
+            let (line, start) = (self.line, String::from_utf8_lossy(&self.piece).into_owned());
+            if !interrupts(&start) {
+                self.seen.get_or_insert_default().take(&start);
+                return Some((line, Section::Document));
+            }
+            let whole = self.take_line();
+            if let Some(header) = whole.strip_prefix(LOG_START) {
+                return Some((line + 1, self.take_log(header)));
+            } else if is_error(&whole) {
+                return Some((line, Section::Error(whole.trim_end().to_owned())));
+            }
+        }
+        None
+    }
+
+    /// Returns whether the next piece begins a line. YAML ends a line at CR or at LF, and CRLF is one ending.
+    fn advance(&mut self) -> bool {
+        let last = self.piece.last().copied();
+        self.piece.clear();
+        self.taken = 0;
+        let is_ending = |byte: &u8| matches!(byte, b'\n' | b'\r');
+        while self.failure.is_none() && self.piece.len() < PIECE_BYTES && !self.piece.last().is_some_and(is_ending) {
+            match self.source.fill_buf() {
+                Ok([]) => break,
+                Ok(bytes) => {
+                    let length = bytes.iter().position(is_ending).map_or(bytes.len(), |at| at + 1);
+                    self.piece.extend(bytes.iter().take(length));
+                    self.source.consume(length);
+                }
+                Err(error) => self.failure = Some(error),
+            }
+        }
+        self.line += usize::from(last == Some(b'\n') || (last == Some(b'\r') && self.piece != b"\n"));
+        last.as_ref().is_some_and(is_ending)
+    }
+
+    fn advance_in_document(&mut self) {
+        let begins_line = self.advance();
+        if self.piece.is_empty() {
+            self.seen = None;
+        } else if begins_line && !self.piece.starts_with(b" ") {
+            let line = String::from_utf8_lossy(&self.piece);
+            self.seen.take_if(|seen| interrupts(&line) || seen.ends_before(&line));
+            self.seen.iter_mut().for_each(|seen| seen.take(&line));
+        }
+    }
+
+    /// Logs may hold any bytes.
+    fn take_line(&mut self) -> String {
+        let mut line = self.piece.clone();
+        while !self.advance() && !self.piece.is_empty() {
+            line.extend_from_slice(&self.piece);
+        }
+        String::from_utf8_lossy(&line).into_owned()
+    }
+
+    fn take_log(&mut self, header: &str) -> Section {
+        let mut text = String::new();
+        while !self.piece.is_empty() {
+            let line = self.take_line();
+            match line.split_once(LOG_END) {
+                Some((last, _)) => return Section::Log { header: header.to_owned(), text: text + last },
+                None => text.push_str(&line),
+            }
+        }
+        Section::Error("a log is cut short".to_owned())
+    }
+}
+
+/// Gives the text of the document in hand, and ends with it.
+impl<R: BufRead> Read for Sections<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.seen.is_some() && self.taken == self.piece.len() {
+            self.advance_in_document();
+        }
+        let mut rest = self.piece.get(self.taken..).filter(|_| self.seen.is_some()).unwrap_or_default();
+        let length = rest.read(buffer)?;
+        self.taken += length;
+        Ok(length)
+    }
+}
+
+fn is_error(line: &str) -> bool {
+    ERRORS.iter().any(|start| line.starts_with(start)) || is_klog(line, 'E')
+}
+
+/// Whether kubectl wrote this line beside its documents.
+fn interrupts(line: &str) -> bool {
+    let is_remark = REMARKS.iter().any(|start| line.starts_with(start)) || is_klog(line, 'W');
+    is_remark || is_error(line) || line.starts_with(LOG_START)
 }
 
 impl Seen {
@@ -102,9 +179,9 @@ fn is_klog(line: &str, level: char) -> bool {
 }
 
 /// The header goes on as `NAME of pod NAMESPACE/NAME ====`.
-fn log<'a>(header: &'a str, text: &'a str) -> Option<Section<'a>> {
+pub fn log_in_section<'a>(header: &'a str, text: &'a str) -> Option<SavedLog<'a>> {
     let (namespace, pod) = between(header, " of pod ", " ")?.split_once('/')?;
-    Some(Section::Log(SavedLog { of: [namespace, pod, header.split(' ').next()?], is_previous: false, text }))
+    Some(SavedLog { of: [namespace, pod, header.split(' ').next()?], is_previous: false, text })
 }
 
 /// A log that is a file of its own, as in a support bundle or from `oc adm must-gather`.

@@ -4,6 +4,9 @@ use super::{Interner, ReadError, Resource, object::decode_view};
 
 /// A view of which only what decisions use is kept.
 pub trait Slim: Resource + PartialEq {
+    /// Whether each object is written all the time, so that a watch is costly while nothing happens.
+    const HAS_HEARTBEATS: bool = false;
+
     /// Drops and shares more than the metadata. `json` is the whole object.
     fn slim(&mut self, _json: &str, _interner: &mut Interner) {}
 

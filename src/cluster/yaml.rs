@@ -21,10 +21,8 @@ struct Left {
 pub struct YamlBudget(Rc<Cell<Option<Left>>>);
 
 impl YamlBudget {
-    /// A node takes a byte or more, and an escape can make three bytes of two.
-    pub fn for_file(text: &str) -> Self {
-        let left = Left { nodes: text.len() + SPARE_NODES, bytes: 2 * text.len() + SPARE_BYTES };
-        Self(Rc::new(Cell::new(Some(left))))
+    pub fn for_one_file() -> Self {
+        Self(Rc::new(Cell::new(Some(Left { nodes: SPARE_NODES, bytes: SPARE_BYTES }))))
     }
 
     pub fn is_spent(&self) -> bool {
@@ -33,7 +31,9 @@ impl YamlBudget {
 
     /// The error has a line number.
     pub fn parse<T: DeserializeOwned>(&mut self, document: &str) -> Result<T, (usize, String)> {
-        let left = self.0.get().unwrap_or(Left { nodes: 0, bytes: 0 });
+        // A node takes a byte or more, and an escape can make three bytes of two.
+        let spare = self.0.get().unwrap_or(Left { nodes: 0, bytes: 0 });
+        let left = Left { nodes: spare.nodes + document.len(), bytes: spare.bytes + 2 * document.len() };
         // Only aliases can take a document past its own length, so a large file lends a small document nothing.
         let budget = serde_saphyr::budget! {
             max_depth: MAX_DEPTH,

@@ -45,6 +45,8 @@ impl Slim for Pod {
 }
 
 impl Slim for Node {
+    const HAS_HEARTBEATS: bool = true;
+
     fn slim(&mut self, _: &str, interner: &mut Interner) {
         let conditions = &mut self.status.conditions.0;
         conditions.retain(|condition| {

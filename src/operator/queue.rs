@@ -194,6 +194,9 @@ async fn pass(operator: &Rc<Operator>, key: &Key, memory: &mut Memory) -> Report
         operator.metrics.errors.get_or_create(&[("category", error.category())]).inc();
     }
     store.publish_events();
+    if cluster.is_managed() && report.requeue.poll != Poll::Active {
+        cluster.live().iter().for_each(|live| live.connection.close_idle());
+    }
     report
 }
 

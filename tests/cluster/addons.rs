@@ -45,6 +45,25 @@ fn an_addon_is_traced_to_another_cluster_repaired_there_and_verified_here() {
 }
 
 #[test]
+fn the_workload_cluster_is_listed_once_and_then_watched() {
+    let (management, workload) = (bed(), bed());
+    let addon = Addon::failed(&management, &workload, "edge", DaemonSet::stalled(&workload, "antrea-agent", "v2"));
+    let _operator = management.operator(&[]);
+    let requests = |verb: &str, resource: &str| {
+        let log = workload.audit_log();
+        log.iter().filter(|it| it.verb == verb && it.resource == resource).count()
+    };
+    workload.clear_audit_log();
+    management.policy("addons", crate::observing("AddonReconcileFailed"));
+    await_cause(&management, "edge", "Observed", "OnDeleteStrategy");
+    addon.set.change(container("v3", json!({})));
+    until("the new template in the record", || management.await_record("edge", "Observed").to_string().contains(":v3"));
+    for resource in ["daemonsets", "packageinstalls", "nodes", "controllerrevisions"] {
+        assert_eq!(requests("list", resource), 1, "{resource}");
+    }
+}
+
+#[test]
 fn a_pull_a_shortage_and_a_taint_are_named_and_cost_no_pod() {
     let (management, workload) = (bed(), bed());
     let addon = Addon::failed(&management, &workload, "edge", DaemonSet::stalled(&workload, "antrea-agent", "missing"));

@@ -166,6 +166,26 @@ fn suspects_share_one_list_of_the_nodes_and_their_watches_end_with_the_last() {
 }
 
 #[test]
+fn a_record_that_only_waits_gets_no_heartbeats_and_still_sees_the_nodes_before_it_starts() {
+    let bed = bed();
+    let proxy = Proxy::for_operator(&bed);
+    let _operator = bed.operator_with(&proxy.kubeconfig, &[]).ready();
+    let set = DaemonSet::stalled(&bed, "agent", "v2");
+    let policy = bed.policy("roll", rolling("ReplacePods", json!({"mode": "Observe"})));
+    bed.await_record("agent", "Observed");
+    until("the watch", || is_watching(&proxy, "/nodes"));
+    until("the watch to end", || !is_watching(&proxy, "/nodes"));
+    assert!(is_watching(&proxy, "/pods"));
+    assert_eq!(lists(&proxy, "/nodes"), 1);
+
+    bed.api.list("/api/v1/nodes").iter().for_each(|node| bed.taint_node(crate::name(node), "dedicated"));
+    bed.api.patch(&policy, json!({"spec": {"mode": "Enforce"}}));
+    await_cause(&bed, "agent", "Waiting/Unsafe", "UntoleratedTaint");
+    assert_eq!(set.working("v1").len(), 3);
+    until("a watch for the record that the nodes hold", || is_watching(&proxy, "/nodes"));
+}
+
+#[test]
 fn a_new_suspect_does_not_wait_for_the_polls_of_old_records() {
     let bed = bed();
     let proxy = Proxy::for_operator(&bed);

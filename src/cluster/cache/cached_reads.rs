@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     Cache,
-    collection::{Collection, LastRead, Selection},
+    collection::{Collection, LastRead, Selection, WatchUser},
     objects::{Decoder, Whole},
 };
 use crate::cluster::{Freshness, Kind, Query, ReadError, Slim};
@@ -26,48 +26,60 @@ const POLL_REST: u32 = 4;
 /// However slow or numerous the polls are, a repair's facts and a resting record's get no older than these.
 const OLDEST_IN_A_REPAIR: Duration = Duration::from_secs(20);
 const OLDEST_AT_REST: Duration = Duration::from_secs(300);
+/// A list of the nodes costs as much as five minutes of their heartbeats.
+const OLDEST_WHEN_QUIET: Duration = Duration::from_secs(30 * 60);
 /// After this, a read at rest no longer waits for the one before it.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub struct CachedReads {
     cache: Rc<Cache>,
     freshness: Freshness,
     began: Instant,
+    /// Of all clusters that the round reads.
+    seen: Rc<Seen>,
+}
+
+struct Seen {
     /// When an object that was read by name last changed. What has no watch may have changed with it.
     target_changed: Cell<Option<Instant>>,
-    /// How fresh the oldest thing was that it has read.
-    found: Cell<Freshness>,
+    /// How fresh the oldest thing was.
+    freshness: Cell<Freshness>,
     subscriptions: RefCell<Subscriptions>,
 }
 
-/// Keeps collections, and their watches, alive.
+/// Keeps caches, collections and their watches alive.
 #[derive(Clone, Default)]
-pub struct Subscriptions(Vec<(Rc<Collection>, watch::Receiver<Instant>)>);
+pub struct Subscriptions {
+    collections: Vec<(Rc<Collection>, watch::Receiver<Instant>)>,
+    watch_users: Vec<Rc<WatchUser>>,
+    workload_caches: Vec<Rc<Cache>>,
+}
 
 impl CachedReads {
     pub fn new(cache: Rc<Cache>, freshness: Freshness) -> Self {
         let (target_changed, subscriptions) = Default::default();
-        Self {
-            cache,
-            freshness,
-            began: Instant::now(),
-            target_changed,
-            found: Cell::new(Freshness::Relisted),
-            subscriptions,
-        }
+        let seen = Rc::new(Seen { target_changed, freshness: Cell::new(Freshness::Relisted), subscriptions });
+        Self { cache, freshness, began: Instant::now(), seen }
+    }
+
+    /// For the same round's reads of a workload cluster.
+    pub fn beside(&self, cache: Rc<Cache>) -> Self {
+        self.seen.subscriptions.borrow_mut().workload_caches.push(cache.clone());
+        Self { cache, ..self.clone() }
     }
 
     pub fn freshness(&self) -> Freshness {
-        self.found.get()
+        self.seen.freshness.get()
     }
 
     /// For a fact of this round, also one that came from memory by another way.
     pub fn note(&self, freshness: Freshness) {
-        self.found.set(self.found.get().max(freshness));
+        self.seen.freshness.set(self.freshness().max(freshness));
     }
 
     pub fn subscriptions(&self) -> Subscriptions {
-        self.subscriptions.borrow().clone()
+        self.seen.subscriptions.borrow().clone()
     }
 
     pub(in crate::cluster) async fn list<T: Slim>(
@@ -79,8 +91,28 @@ impl CachedReads {
             Some(wide) => self.cache.narrow_or_wide(T::KIND, query, wide, Decoder::slim::<T>()),
             None => self.cache.collection(T::KIND, Selection::List(query.clone()), Decoder::slim::<T>()),
         };
-        self.read(&collection).await?;
+        match (T::HAS_HEARTBEATS, self.freshness) {
+            (true, Freshness::Quiet) => self.read_unwatched(&collection).await?,
+            (true, _) => {
+                self.seen.subscriptions.borrow_mut().watch_users.push(collection.watch_user());
+                self.read(&collection).await?;
+            }
+            (false, _) => self.read(&collection).await?,
+        }
         Ok(collection.objects.borrow().views::<T>().filter(query.filter()).collect())
+    }
+
+    /// For a short list of objects that may be written to, which needs all of each.
+    pub(in crate::cluster) async fn list_whole(
+        &self,
+        kind: &Kind,
+        query: &Query,
+        each: &mut dyn FnMut(&str),
+    ) -> Result<(), ReadError> {
+        let collection = self.cache.collection(kind, Selection::List(query.clone()), Decoder::whole());
+        self.read(&collection).await?;
+        collection.objects.borrow().views::<Whole>().for_each(|whole| each(&whole.json));
+        Ok(())
     }
 
     pub(in crate::cluster) async fn get(
@@ -92,14 +124,15 @@ impl CachedReads {
         let selection = Selection::Named { namespace: namespace.to_owned(), name: name.to_owned() };
         let collection = self.cache.collection(kind, selection, Decoder::whole());
         self.read(&collection).await?;
-        self.target_changed.set(self.target_changed.get().max(Some(*collection.changes.borrow())));
+        let changed = &self.seen.target_changed;
+        changed.set(changed.get().max(Some(*collection.changes.borrow())));
         Ok(collection.objects.borrow().views::<Whole>().next().map(|whole| whole.json.clone()))
     }
 
     async fn read(&self, collection: &Rc<Collection>) -> Result<(), ReadError> {
         let good_read = || collection.last_read.borrow().clone().filter(|last| self.is_good(collection, last));
         if good_read().is_none() {
-            let is_resting = self.freshness == Freshness::AtRest;
+            let is_resting = self.freshness >= Freshness::AtRest;
             let _place =
                 if is_resting { timeout(LONGEST_TURN, self.cache.resting_reads.acquire()).await.ok() } else { None };
             let _turn = collection.reading.lock().await;
@@ -108,7 +141,25 @@ impl CachedReads {
                 self.cache.watch(collection, self.freshness);
             }
         }
-        self.subscriptions.borrow_mut().0.push((collection.clone(), collection.changes.subscribe()));
+        self.subscribe(collection)
+    }
+
+    /// Opens no watch, and keeps none open.
+    async fn read_unwatched(&self, collection: &Rc<Collection>) -> Result<(), ReadError> {
+        if !collection.is_watched() {
+            let _turn = collection.reading.lock().await;
+            let read_at = collection.last_read.borrow().as_ref().map(|last| last.began);
+            if read_at.max(collection.unwatched_at.get()).is_none_or(|at| at.elapsed() > OLDEST_WHEN_QUIET) {
+                collection.read(self.freshness).await?;
+            }
+            self.note(Freshness::Quiet);
+        }
+        self.subscribe(collection)
+    }
+
+    /// Returns the answer to its last read.
+    fn subscribe(&self, collection: &Rc<Collection>) -> Result<(), ReadError> {
+        self.seen.subscriptions.borrow_mut().collections.push((collection.clone(), collection.changes.subscribe()));
         let last = collection.last_read.borrow().clone();
         self.note(match &last {
             Some(last) if self.began <= last.began && last.is_catch_up => Freshness::Confirmed,
@@ -129,10 +180,10 @@ impl CachedReads {
         let is_resting = last.began.elapsed() < (last.took * (POLL_REST + 1)).min(OLDEST_IN_A_REPAIR);
         match self.freshness {
             Freshness::Relisted | Freshness::Confirmed => false,
-            Freshness::Watched | Freshness::AtRest if is_kept_current || is_resting => true,
+            _ if is_kept_current || is_resting => true,
             Freshness::Watched => false,
-            Freshness::AtRest => {
-                self.target_changed.get().is_none_or(|changed| changed <= last.began)
+            Freshness::AtRest | Freshness::Quiet => {
+                self.seen.target_changed.get().is_none_or(|changed| changed <= last.began)
                     && last.began.elapsed() < self.cache.rest_between_polls().min(OLDEST_AT_REST)
             }
         }
@@ -142,7 +193,7 @@ impl CachedReads {
 impl Subscriptions {
     /// Ends when any of them has changed since it was read.
     pub fn changed(&self) -> impl Future<Output = ()> + use<> {
-        let mut receivers: Vec<_> = self.0.iter().map(|(_, receiver)| receiver.clone()).collect();
+        let mut receivers: Vec<_> = self.collections.iter().map(|(_, receiver)| receiver.clone()).collect();
         async move {
             if receivers.is_empty() {
                 return pending().await;
@@ -154,12 +205,12 @@ impl Subscriptions {
 
 impl fmt::Debug for Subscriptions {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} collections", self.0.len())
+        write!(f, "{} collections", self.collections.len())
     }
 }
 
 impl PartialEq for Subscriptions {
     fn eq(&self, other: &Self) -> bool {
-        self.0.iter().map(|it| Rc::as_ptr(&it.0)).eq(other.0.iter().map(|it| Rc::as_ptr(&it.0)))
+        self.collections.iter().map(|it| Rc::as_ptr(&it.0)).eq(other.collections.iter().map(|it| Rc::as_ptr(&it.0)))
     }
 }

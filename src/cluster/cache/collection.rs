@@ -65,6 +65,21 @@ pub struct Collection {
     /// Held during a read, so that whoever comes meanwhile can use its answer.
     pub reading: Mutex<()>,
     watch: RefCell<Watch>,
+    watch_user: RefCell<Weak<WatchUser>>,
+    /// When its watch was closed for want of a user.
+    pub unwatched_at: Cell<Option<Instant>>,
+}
+
+/// A watch that brings heartbeats stays open only while someone holds this.
+pub struct WatchUser(Rc<Collection>);
+
+impl Drop for WatchUser {
+    fn drop(&mut self) {
+        if self.0.is_watched() {
+            self.0.unwatched_at.set(Some(Instant::now()));
+            self.0.close_watch(Instant::now());
+        }
+    }
 }
 
 impl Selection {
@@ -88,7 +103,16 @@ impl Collection {
             changes: watch::Sender::new(Instant::now()),
             reading: Mutex::default(),
             watch: RefCell::new(Watch::Closed { until: Instant::now() }),
+            watch_user: RefCell::default(),
+            unwatched_at: Cell::default(),
         }
+    }
+
+    pub fn watch_user(self: &Rc<Self>) -> Rc<WatchUser> {
+        let known = self.watch_user.borrow().upgrade();
+        let user = known.unwrap_or_else(|| Rc::new(WatchUser(self.clone())));
+        self.watch_user.replace(Rc::downgrade(&user));
+        user
     }
 
     pub fn is_watched(&self) -> bool {
@@ -164,6 +188,10 @@ impl Collection {
                 json.inspect(|json| keep(json)).as_deref().and_then(version_of)
             }
         };
+        // A 404 has no version, so only a list can tell whether an event that came meanwhile is the newer.
+        if matches!(selection, Selection::Named { .. }) && views.is_empty() && self.objects.borrow().version != before {
+            return Box::pin(self.read_whole(&Selection::List(selection.query()))).await;
+        }
         let views = views.into_iter().collect::<Result<_, _>>()?;
         let mut objects = self.objects.borrow_mut();
         let is_overtaken = objects.version != before && version.is_some_and(|read| read < objects.version);

@@ -11,4 +11,6 @@ pub enum Freshness {
     Watched,
     /// Watches are trusted. What has none is read again in turn, about one collection a second.
     AtRest,
+    /// The same, but what has heartbeats is not watched, and is seldom read again.
+    Quiet,
 }

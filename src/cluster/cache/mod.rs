@@ -14,6 +14,7 @@ pub use freshness::Freshness;
 use std::{
     cell::RefCell,
     collections::HashMap,
+    hash::Hash,
     rc::{Rc, Weak},
     sync::Arc,
     time::Duration,
@@ -47,6 +48,8 @@ pub struct Cache {
     places_for_small: Arc<Semaphore>,
     places_beside: Arc<Semaphore>,
     resting_reads: Semaphore,
+    /// The caches of workload clusters, by the digest of their kubeconfig.
+    of_workloads: RefCell<HashMap<String, Weak<Cache>>>,
 }
 
 fn key(kind: &Kind, query: &Query, decode: Decoder) -> Key {
@@ -56,10 +59,20 @@ fn key(kind: &Kind, query: &Query, decode: Decoder) -> Key {
 impl Cache {
     /// Its watches are local tasks, so it must be used inside a `LocalSet`.
     pub fn new(connection: Connection) -> Self {
-        let (collections, first_comers, offered) = Default::default();
+        let (collections, first_comers, offered, of_workloads) = Default::default();
         let [places, places_beside] = [(); 2].map(|()| Arc::new(Semaphore::new(RESTING_WATCHES)));
         let (places_for_small, resting_reads) = (places.clone(), Semaphore::new(Semaphore::MAX_PERMITS));
-        Self { connection, collections, first_comers, offered, places, places_for_small, places_beside, resting_reads }
+        Self {
+            connection,
+            collections,
+            first_comers,
+            offered,
+            places,
+            places_for_small,
+            places_beside,
+            resting_reads,
+            of_workloads,
+        }
     }
 
     /// For a cluster that is reached from this one.
@@ -70,6 +83,16 @@ impl Cache {
             resting_reads: Semaphore::new(RESTING_READS_IN_A_MANAGED_CLUSTER),
             ..Self::new(connection)
         }
+    }
+
+    /// The same one for as long as a target subscribes to it, so that each write there is noted in it.
+    pub fn of_workload(&self, kubeconfig_digest: String, connection: &Connection) -> Rc<Self> {
+        let known = self.of_workloads.borrow().get(&kubeconfig_digest).and_then(Weak::upgrade);
+        known.unwrap_or_else(|| {
+            let cache = Rc::new(self.beside(connection.clone()));
+            insert(&self.of_workloads, kubeconfig_digest, &cache);
+            cache
+        })
     }
 
     /// From now on the caller offers each change to this kind in a namespace, or in all if that is empty.
@@ -146,14 +169,14 @@ impl Cache {
         }
         let places = if collection.is_small() { &self.places_for_small } else { &self.places };
         let place = places.clone().try_acquire_owned().ok();
-        if place.is_some() || freshness != Freshness::AtRest {
+        if place.is_some() || freshness < Freshness::AtRest {
             collection.open_watch(place);
         }
     }
 }
 
-fn insert(map: &RefCell<HashMap<Key, Weak<Collection>>>, key: Key, collection: &Rc<Collection>) {
+fn insert<K: Hash + Eq, T>(map: &RefCell<HashMap<K, Weak<T>>>, key: K, value: &Rc<T>) {
     let mut map = map.borrow_mut();
     map.retain(|_, known| known.strong_count() > 0);
-    map.insert(key, Rc::downgrade(collection));
+    map.insert(key, Rc::downgrade(value));
 }

@@ -42,7 +42,6 @@ type Memo = HashMap<(TypeId, String, String), Rc<OnceCell<Result<Rc<dyn Any>, Re
 #[derive(Default)]
 struct Shared {
     memo: RefCell<Memo>,
-    cached_reads: Option<CachedReads>,
     /// The namespace, or all if it is empty, whose objects are listed once for all targets.
     surveyed: RefCell<Option<String>>,
     prefetched: RefCell<Replies>,
@@ -56,6 +55,7 @@ pub struct Reader {
     source: Source,
     location: Location,
     cluster: Rc<str>,
+    cached_reads: Option<CachedReads>,
     shared: Rc<Shared>,
     gaps: Rc<RefCell<BTreeSet<Gap>>>,
 }
@@ -70,7 +70,8 @@ impl Reader {
     }
 
     fn new(cluster: &str, source: Source) -> Self {
-        Self { source, location: Location::Target, cluster: cluster.into(), shared: Rc::default(), gaps: Rc::default() }
+        let (cached_reads, shared, gaps) = Default::default();
+        Self { source, location: Location::Target, cluster: cluster.into(), cached_reads, shared, gaps }
     }
 
     /// Keeps all that is read, so that a dump can give the same answers.
@@ -80,7 +81,7 @@ impl Reader {
 
     /// Reads what a runbook follows through the cluster's cache.
     pub fn through(self, cached_reads: Option<CachedReads>) -> Self {
-        Self { shared: Rc::new(Shared { cached_reads, ..Shared::default() }), ..self }
+        Self { cached_reads, ..self }
     }
 
     /// The same reader with a list of gaps of its own, for one of several targets.
@@ -225,7 +226,12 @@ impl Reader {
                 Source::Live(workload)
             }
         };
-        Ok(Self { source, cluster, location: Location::Workload, ..self.clone() })
+        let cache = match &source {
+            Source::Live(server) => server.cache(),
+            Source::Dump(_) => None,
+        };
+        let cached_reads = self.cached_reads.as_ref().zip(cache).map(|(reads, cache)| reads.beside(cache));
+        Ok(Self { source, cluster, location: Location::Workload, cached_reads, ..self.clone() })
     }
 
     /// The server that was read at a location, so that a write goes where its facts came from.

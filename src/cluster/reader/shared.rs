@@ -20,7 +20,7 @@ impl Reader {
     }
 
     pub fn cached_reads(&self) -> Option<&CachedReads> {
-        self.shared.cached_reads.as_ref().filter(|_| self.location == Location::Target)
+        self.cached_reads.as_ref()
     }
 
     /// Of the oldest thing that it has read.
@@ -42,6 +42,14 @@ impl Reader {
         };
         let value = cell.get_or_try_init(read).await?.clone()?;
         value.downcast().map_err(|_| ReadError::Malformed("a shared read has another type".to_owned()))
+    }
+
+    /// Our rights at home may not allow a watch of this kind. Those in a workload cluster do.
+    pub async fn get_cached_if_remote<T: Resource>(&self, namespace: &str, name: &str) -> Result<Option<T>, ReadError> {
+        match self.location {
+            Location::Target => self.get(namespace, name).await,
+            Location::Workload => self.get_cached(namespace, name).await,
+        }
     }
 
     /// A `get` of something that the next round will want again.
@@ -67,6 +75,14 @@ impl Reader {
             Some(cached_reads) => cached_reads.list(&query, None).await,
             None => self.pick_from_survey(&query).await,
         }
+    }
+
+    /// The same, for a short list of which nothing may be dropped.
+    pub async fn list_cached_whole<T: Resource>(&self, query: Query) -> Result<Vec<T>, ReadError> {
+        let Some(cached_reads) = self.cached_reads() else { return self.list(query).await };
+        let mut views = Vec::new();
+        cached_reads.list_whole(T::KIND, &query, &mut |json| views.push(self.view(json))).await?;
+        views.into_iter().collect()
     }
 
     /// The same, for one of many targets in a namespace whose objects all match `common`.

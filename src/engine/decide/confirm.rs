@@ -4,7 +4,7 @@ use super::{Decision, Instruction, Role};
 use crate::{
     api::{Outcome, RecordStatus, StepState},
     cluster::Freshness,
-    engine::{Reason, Record, marker},
+    engine::{Reason, Record, marker, size},
 };
 
 impl Decision {
@@ -23,6 +23,7 @@ impl Decision {
                 }
                 Role::Cleanup | Role::Check => Freshness::AtRest,
             },
+            Instruction::Requeue(_) if says_the_same(&before, &self.status) => return Freshness::Quiet,
             Instruction::Undo | Instruction::Requeue(_) => Freshness::AtRest,
         };
         let ends_attempt = before.open_attempt().is_some() && self.status.open_attempt().is_none();
@@ -34,6 +35,12 @@ impl Decision {
         };
         of_instruction.min(of_status)
     }
+}
+
+fn says_the_same(stored: &RecordStatus, decided: &RecordStatus) -> bool {
+    let mut decided = decided.clone();
+    size::fit(&mut decided);
+    decided == *stored
 }
 
 fn is_complete(status: &RecordStatus) -> bool {

@@ -7,13 +7,16 @@ use tokio::sync::watch;
 use tracing::info;
 
 use crate::{
-    api::RecordStatus,
+    api::{HoldReason, RecordStatus},
     cluster::{ApiError, ApiServer, CachedReads, Freshness, Purpose, Reader, Subscriptions, Verb, Write},
-    engine::{Identity, Key, Record, Requeue, Runbook, Store, gate::Policies, size, timeline},
+    engine::{Identity, Key, Reason, Record, Requeue, Runbook, Store, gate::Policies, size, timeline},
 };
 
 /// How long a change of ours acts by itself on the word of watches, which can fall silent.
 const WATCHES_TRUSTED: SignedDuration = SignedDuration::from_secs(20);
+
+/// How long a record stays the same before the nodes are no longer watched for it.
+const QUIET_AFTER: SignedDuration = SignedDuration::from_secs(30);
 
 /// One runbook on one target in one cluster.
 pub struct Engine<'a> {
@@ -38,6 +41,8 @@ pub struct Memory {
     pub(super) undoing: Option<(Timestamp, u32)>,
     /// The record as it was last seen, if the runbook follows its evidence.
     pub(super) record: Option<Record>,
+    /// When that record last changed, or a round last found that it might have to.
+    pub(super) active_at: Option<Timestamp>,
     /// The evidence that was last read. It is dropped, with its watches, once no target holds it.
     pub(super) subscriptions: Subscriptions,
     /// Set until a round has had the API server confirm its facts.
@@ -111,7 +116,12 @@ impl<'a> Pass<'a> {
 
     /// For a round's facts. An undo never reads through it.
     pub fn evidence_reader(&self, record: Option<&Record>) -> Reader {
-        let usual = if record.is_some_and(Record::has_run) { Freshness::Watched } else { Freshness::AtRest };
+        let is_quiet = self.memory.active_at.is_some_and(|at| self.began.duration_since(at) >= QUIET_AFTER);
+        let usual = match record {
+            Some(record) if record.has_run() => Freshness::Watched,
+            Some(record) if is_quiet && record.status.as_ref().is_some_and(needs_no_news_of_nodes) => Freshness::Quiet,
+            _ => Freshness::AtRest,
+        };
         let freshness = self.memory.must_confirm.unwrap_or(usual);
         let cache = self.engine.cluster.cache().filter(|_| self.engine.runbook.uses_cache());
         let cached_reads = cache.map(|cache| CachedReads::new(cache, freshness));
@@ -127,7 +137,9 @@ impl<'a> Pass<'a> {
         let is_acting = reader.cached_reads().is_some() && !reader.marked_objects().is_empty();
         let earlier = self.memory.acting_confirmed_at.filter(|_| reader.freshness() > Freshness::Confirmed);
         self.memory.acting_confirmed_at = is_acting.then(|| earlier.unwrap_or(self.began));
-        self.has_confirmed |= self.memory.must_confirm.take().is_some();
+        if self.memory.must_confirm.take().is_some() {
+            (self.has_confirmed, self.memory.active_at) = (true, Some(self.began));
+        }
     }
 
     /// The record, if it need not be read.
@@ -143,7 +155,9 @@ impl<'a> Pass<'a> {
     }
 
     pub fn remember(&mut self, record: Option<&Record>) {
-        self.memory.record = record.filter(|_| self.engine.runbook.uses_cache()).cloned();
+        if self.engine.runbook.uses_cache() && self.memory.record.as_ref() != record {
+            (self.memory.record, self.memory.active_at) = (record.cloned(), Some(self.began));
+        }
         self.memory.running = record.filter(|record| record.has_run()).cloned();
         if self.memory.running.is_none() {
             (self.memory.undoing, self.memory.unsaved) = (None, None);
@@ -163,6 +177,12 @@ impl<'a> Pass<'a> {
         self.remember(Some(record));
         Ok(())
     }
+}
+
+/// A change to a node can end a check's hold, or show that damage has healed. It ends no other wait.
+fn needs_no_news_of_nodes(status: &RecordStatus) -> bool {
+    let is_open_to_nodes = status.reason.parse() == Ok(HoldReason::Unsafe) || Reason::DoneInPart.is_given_by(status);
+    status.damage.is_empty() && !is_open_to_nodes
 }
 
 /// Sends a write to the cluster from which `reader` read its facts.

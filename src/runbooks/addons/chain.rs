@@ -56,8 +56,8 @@ impl AddonChain {
     pub async fn gather(home: &Reader, bootstrap: &Bootstrap, request: &GatherRequest) -> Result<Self, ReadError> {
         let remote = cluster_api::connect(home, &request.namespace, &request.name, Purpose::Routine).await?;
         let (installs, sets) = tokio::try_join!(
-            async { remote.essential("PackageInstalls", remote.list::<Install>(Query::all()).await) },
-            async { remote.essential("DaemonSets", remote.list::<DaemonSet>(Query::all()).await) },
+            async { remote.essential("PackageInstalls", remote.list_cached_whole::<Install>(Query::all()).await) },
+            async { remote.essential("DaemonSets", remote.list_cached_whole::<DaemonSet>(Query::all()).await) },
         )?;
         let (sets, has_all_sets) = match sets {
             Read::Found(sets) => (sets, true),
@@ -134,7 +134,7 @@ impl AddonChain {
             }
         }
         for namespace in KAPP_NAMESPACES {
-            let deployment = match remote.get::<Deployment>(namespace, "kapp-controller").await {
+            let deployment = match remote.get_cached::<Deployment>(namespace, "kapp-controller").await {
                 // Files seldom hold it, and its absence from them says nothing.
                 Err(ReadError::NotInFiles(_)) => continue,
                 reply => remote.detail("kapp-controller's Deployment", reply)?.flatten(),
@@ -171,9 +171,9 @@ impl Package {
         message: String,
     ) -> Result<Self, ReadError> {
         let app: Read<App> = match &install {
-            Read::Found(install) => {
-                reader.essential("Apps", reader.get(&install.metadata.namespace, install.name()).await)?.flatten()
-            }
+            Read::Found(install) => reader
+                .essential("Apps", reader.get_cached_if_remote(&install.metadata.namespace, install.name()).await)?
+                .flatten(),
             Read::Absent => Read::Absent,
             Read::Unread(error) => Read::Unread(error.clone()),
         };
@@ -210,7 +210,9 @@ impl Package {
             return Ok(Some(Selector::of(key, value)));
         }
         for suffix in [".app", "-ctrl"] {
-            let found = reader.get::<ConfigMap>(&app.metadata.namespace, &format!("{}{suffix}", app.name())).await;
+            let found = reader
+                .get_cached_if_remote::<ConfigMap>(&app.metadata.namespace, &format!("{}{suffix}", app.name()))
+                .await;
             let found = reader.detail("kapp's ConfigMap", found)?.flatten().into_found();
             if let Some(stored) = found.and_then(|map| serde_json::from_str::<Stored>(&map.data.spec).ok()) {
                 return Ok(Some(Selector::of(&stored.label_key, &stored.label_value)));
@@ -251,8 +253,10 @@ impl Package {
     /// Files need not hold the kinds that the package does not have.
     async fn labelled<T: Resource>(&mut self, remote: &Reader, label: Option<&Selector>) -> Result<Vec<T>, ReadError> {
         let Some(label) = label else { return Ok(Vec::new()) };
-        let found =
-            remote.essential(&format!("{}s", T::KIND.name), remote.list(Query::all().labelled(label.clone())).await)?;
+        let found = remote.essential(
+            &format!("{}s", T::KIND.name),
+            remote.list_cached_whole(Query::all().labelled(label.clone())).await,
+        )?;
         self.has_all_workloads &= found.error().is_none_or(|error| matches!(error, ReadError::NotInFiles(_)));
         Ok(found.into_found().unwrap_or_default())
     }
@@ -262,7 +266,7 @@ impl Package {
         let mut objects = Vec::new();
         let is_of_kind = |it: &errors::Awaited| it.kind.eq_ignore_ascii_case(&T::KIND.name);
         for named in awaited(&self.error).into_iter().filter(is_of_kind).take(NAMED_WORKLOADS) {
-            let reply = remote.get(named.namespace, named.name).await;
+            let reply = remote.get_cached(named.namespace, named.name).await;
             let found = remote.essential(&format!("{}s", T::KIND.name), reply)?.flatten();
             self.has_all_workloads &= !found.is_unread();
             objects.extend(found.into_found());
@@ -272,5 +276,8 @@ impl Package {
 }
 
 async fn is_in_ignored_namespace(remote: &Reader, meta: &Meta) -> Result<bool, ReadError> {
-    Ok(remote.get::<Namespace>("", &meta.namespace).await?.is_some_and(|namespace| namespace.metadata.is_ignored()))
+    Ok(remote
+        .get_cached::<Namespace>("", &meta.namespace)
+        .await?
+        .is_some_and(|namespace| namespace.metadata.is_ignored()))
 }

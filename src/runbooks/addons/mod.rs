@@ -57,6 +57,10 @@ impl Runbook for AddonRunbook {
         64
     }
 
+    fn uses_cache(&self) -> bool {
+        true
+    }
+
     async fn gather(&self, reader: &Reader, request: &GatherRequest) -> Gathered {
         Ok(Facts::gather(reader, request).await?.map(|facts| Box::new(facts) as Box<dyn Repair>))
     }

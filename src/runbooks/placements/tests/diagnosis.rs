@@ -174,7 +174,10 @@ fn a_placement_alone_in_the_files_says_what_it_can() {
 fn heartbeats_tell_how_long_a_hub_in_files_has_stood_still() {
     let mut dump = Dump::of_kinds(vec![Placement::KIND.clone(), Member::KIND.clone()]);
     let text = [PLACEMENT, "MemberCluster/a"].map(|key| stale().get(key).to_string()).concat();
-    assert_eq!(documents::parse("f", &text, None, &mut |origin, document| dump.add(origin, document)), []);
+    let mut unread = Vec::new();
+    documents::parse("f", text.as_bytes(), None, &mut unread, &mut |origin, document| dump.add(origin, document))
+        .unwrap();
+    assert_eq!(unread, []);
     assert_eq!(dump.time(), Some(time("09:59:30")));
 }
 
