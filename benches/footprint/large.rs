@@ -25,6 +25,9 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// A kubelet with nothing new to say posts its node's status this often.
 const HEARTBEAT: Duration = Duration::from_secs(300);
 const NAMESPACES: usize = 25;
+/// Only the first nodes have neighbours, since two cores cannot serve 90,000 pods.
+const CROWDED_NODES: usize = 300;
+const NEIGHBOURS: usize = 30;
 
 /// Makes a node 12 KB.
 pub fn fill_node(bed: &Bed, name: &str) {
@@ -53,6 +56,18 @@ fn add_nodes(bed: &Bed, numbers: Range<usize>) {
         }
         fill_node(bed, &name);
     });
+}
+
+fn add_neighbours(bed: &Bed) {
+    bed.create_namespace("neighbours");
+    in_parallel(0..CROWDED_NODES * NEIGHBOURS, |number| {
+        let mut spec = pod_spec("v1");
+        spec["nodeName"] = format!("node-{}", number % CROWDED_NODES).into();
+        let metadata = json!({"namespace": "neighbours", "name": format!("web-{number}")});
+        bed.api.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
+    });
+    let pending = "/api/v1/namespaces/neighbours/pods?fieldSelector=status.phase=Pending&limit=1";
+    until("the neighbours", || bed.api.list(pending).is_empty());
 }
 
 /// They go on until the sender is dropped.
@@ -101,10 +116,11 @@ pub fn daemon_set(bed: &Bed) {
     let mut set = manifest(&bed.namespace, "agent");
     set["spec"]["template"]["spec"] = pod_spec("v1");
     let (mut added, agent) = (0, DaemonSet::named(bed, "agent"));
-    for nodes in [300, 3000] {
+    for nodes in [CROWDED_NODES, 1500, 3000] {
         add_nodes(bed, added..nodes);
         if added == 0 {
             bed.api.create(set.clone());
+            add_neighbours(bed);
         }
         added = nodes;
         await_count("the pods", nodes, || agent.get()["status"]["numberReady"].as_u64().unwrap_or(0) as usize);
@@ -118,15 +134,18 @@ pub fn daemon_set(bed: &Bed) {
         let policy = bed.policy("roll", json!({"match": {"names": ["agent"]}, "rules": rules}));
         let process = Operator::Unsnag.start(bed, &proxy.kubeconfig);
         bed.await_record("agent", "Observed");
-        let rest = during(&proxy, || sleep(MINUTE));
-        report(&format!("An Observed record for a minute, {nodes} nodes"), rest, floor);
-        compare("Heartbeats in that minute", "KB", rest.node_watch_kilobytes, "floor", floor.kilobytes);
+        let [first, rest] = [(); 2].map(|()| during(&proxy, || sleep(MINUTE)));
+        report(&format!("An Observed record in its second minute, {nodes} nodes"), rest, floor);
+        compare("Heartbeats in that minute", "KB", rest.node_watch_kilobytes, "its first", first.node_watch_kilobytes);
 
         bed.api.patch(&policy, json!({"spec": {"mode": "Enforce"}}));
         let evictions = || proxy.log().iter().filter(|request| request.path.contains("/eviction")).count();
         await_count("an eviction", 2, evictions);
+        let before = proxy.log().len();
         let one_pod = during(&proxy, || await_count("an eviction", 3, evictions));
+        crate::pods::print_commonest(&proxy.log().split_off(before));
         report(&format!("One replaced pod, {nodes} nodes"), one_pod, floor);
+        compare("Heartbeats meanwhile", "KB", one_pod.node_watch_kilobytes, "floor", floor.kilobytes);
         compare("The pods of its node", "KB", one_pod.one_node_kilobytes, "floor", floor.kilobytes);
         let peak = mebibytes(&process, "VmHWM");
         compare(&format!("Peak memory, 1 stalled DaemonSet, {nodes} nodes"), "MiB", peak, "floor", floor.mebibytes());

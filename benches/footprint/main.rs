@@ -8,6 +8,7 @@ mod large;
 mod pods;
 mod replayed;
 mod restore;
+mod rings;
 mod traffic;
 
 use std::{ops::Range, thread, time::Instant};
@@ -29,7 +30,7 @@ fn main() {
     println!("| Measure | unsnag | Baseline | Ratio or change |\n|---|---|---|---|");
     // `cargo bench -- latency` runs one part.
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 13] = [
         ("latency", || latency(&bed())),
         ("requests", || requests(&bed())),
         ("pods", || pods::measure(&installed())),
@@ -37,6 +38,7 @@ fn main() {
         ("memory", || memory(&bed())),
         ("runbook", || declared::measure(&installed())),
         ("clusters", || clusters::measure(&installed())),
+        ("rings", || rings::measure(installed)),
         ("restore", || restore::measure(&installed())),
         ("nodes", || large::daemon_set(&installed())),
         ("deployments", || large::deployments(&installed())),

@@ -1,4 +1,4 @@
-# Replaces a StatefulSet's pod that stays broken after its template was mended. Needs access.workloads=Repair.
+# Replaces a StatefulSet's pod that stays broken after its template was fixed. Needs access.workloads=Repair.
 apiVersion: unsnag.dev/v1alpha1
 kind: RemediationPolicy
 metadata:

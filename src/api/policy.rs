@@ -63,7 +63,7 @@ pub struct PolicySpec {
     /// Settings for ExtendInitTimeout.
     #[serde(default)]
     pub control_plane: ControlPlane,
-    /// Brakes on repairs under this policy.
+    /// Limits on repairs under this policy.
     #[serde(default)]
     pub limits: Limits,
     /// When repairs may act. With none, always.

@@ -369,3 +369,9 @@ impl JsonSchema for Journal {
         json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
     }
 }
+
+impl Outcome {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Undone)
+    }
+}

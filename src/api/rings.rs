@@ -40,6 +40,11 @@ pub struct Ring {
 }
 
 impl Ring {
+    /// A ring can only be stricter than its policy.
+    pub fn mode_under(&self, of_policy: Mode) -> Mode {
+        self.mode.map_or(of_policy, |own| own.min(of_policy))
+    }
+
     pub fn bake(&self) -> Span {
         self.bake.unwrap_or(Span::minutes(10))
     }

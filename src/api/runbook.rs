@@ -96,7 +96,7 @@ pub struct DeclaredCause {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4), inner(length(min = 1, max = 1024)))]
     pub advice: Vec<String>,
-    /// When it began. With it the cause is mere waiting, and is reported only after the patience.
+    /// When it began. With it, the cause only waits, and `diagnose` reports it after `--for`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 2048))]
     pub since: Option<String>,

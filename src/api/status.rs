@@ -20,7 +20,7 @@ pub struct PolicyStatus {
     /// How many objects it governs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub targets: Option<u32>,
-    /// The first few targets that look unwell and have no record yet.
+    /// The first few targets that look unhealthy and have no record yet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clocks: Vec<Clock>,
     /// How the clusters of each ring stand.

@@ -42,10 +42,10 @@ pub struct Args {
     /// The time to judge by, such as 2026-05-07T11:00:00Z. For files, the default is their own newest time
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
-    /// How long mere waiting goes unreported
+    /// How long a target may wait, with no error, before it is reported
     #[arg(long = "for", default_value = "10m", value_name = "TIME")]
     patience: Span,
-    /// Look again until all is well, for at most this long. What still waits then is a finding
+    /// Look again until every target is healthy, for at most this long. What still waits then is a finding
     #[arg(long, value_name = "TIME", conflicts_with_all = ["filename", "at"])]
     wait: Option<Span>,
     /// Show why a container crashed, in a few redacted lines of its last log
@@ -111,10 +111,11 @@ async fn until_settled(look: impl AsyncFn() -> Report, wait: Span) -> Report {
     let (deadline, mut last_said) = (Instant::now() + wait.0.unsigned_abs(), String::new());
     loop {
         let (began, mut report) = (Instant::now(), look().await);
-        let unwell = report.findings.iter().map(|it| &it.target).chain(report.unsettled.iter().map(Unsettled::target));
-        let unwell = some_of(unwell.map(ToString::to_string).collect::<BTreeSet<_>>());
+        let unhealthy =
+            report.findings.iter().map(|it| &it.target).chain(report.unsettled.iter().map(Unsettled::target));
+        let unhealthy = some_of(unhealthy.map(ToString::to_string).collect::<BTreeSet<_>>());
         // What was being waited for is not given up for one failed read.
-        if unwell.is_empty() && !report.has_new_targets && (report.unread.is_empty() || last_said.is_empty()) {
+        if unhealthy.is_empty() && !report.has_new_targets && (report.unread.is_empty() || last_said.is_empty()) {
             return report;
         } else if deadline <= Instant::now() {
             for unsettled in std::mem::take(&mut report.unsettled) {
@@ -129,9 +130,9 @@ async fn until_settled(look: impl AsyncFn() -> Report, wait: Span) -> Report {
             report.unread.dedup();
             survey::link(&mut report);
             return report;
-        } else if !unwell.is_empty() && unwell != last_said {
-            eprintln!("Waiting for {}", one_line(&unwell));
-            last_said = unwell;
+        } else if !unhealthy.is_empty() && unhealthy != last_said {
+            eprintln!("Waiting for {}", one_line(&unhealthy));
+            last_said = unhealthy;
         }
         sleep_until(deadline.min(Instant::now() + SHORTEST_PAUSE.max(4 * began.elapsed()))).await;
     }

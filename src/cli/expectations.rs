@@ -14,14 +14,10 @@ pub fn expectation(object: &Value) -> Option<&Value> {
 
 /// Stands for the time at which the cases were saved.
 pub fn newest_time(value: &Value) -> Option<Timestamp> {
-    let of_field = |(key, value): (&String, &Value)| match key.as_str() {
-        "creationTimestamp" | "deletionTimestamp" | "lastTransitionTime" | "lastHeartbeatTime" => {
-            value.as_str()?.parse().ok()
-        }
-        _ => newest_time(value),
-    };
-    let of_fields = value.as_object().into_iter().flatten().filter_map(of_field);
-    of_fields.chain(value.as_array().into_iter().flatten().filter_map(newest_time)).max()
+    crate::cluster::dump::newest_time(
+        value,
+        &["creationTimestamp", "deletionTimestamp", "lastTransitionTime", "lastHeartbeatTime"],
+    )
 }
 
 /// A cause that merely waits counts where it is expected, and otherwise only once it has waited long enough.

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::Remediation,
     cluster::{Connection, Kind},
-    operator::RECORDS,
+    operator::{MULTI_CLUSTER_POLICIES, POLICIES, RECORDS},
     survey::Only,
     text::{one_line, some_of},
 };
@@ -24,6 +24,9 @@ pub struct Args {
     /// A record, or a target such as daemonset/antrea-agent
     #[arg(value_name = "NAME|KIND/NAME")]
     subject: Only,
+    /// The object's name, if it is not given with the kind
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
     /// The target's namespace, where several have one of that name
     #[arg(long, short)]
     namespace: Option<String>,
@@ -34,8 +37,14 @@ pub struct Args {
     output: super::encode::DocumentFormat,
 }
 
-pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
+pub async fn run(clusters: &Clusters, mut args: Args) -> Outcome {
+    args.subject = args.subject.and_name(args.name.take())?;
     let cluster = clusters.only()?;
+    if [&POLICIES, &MULTI_CLUSTER_POLICIES].iter().any(|kind| args.subject.means(kind)) {
+        return Err(Error::Usage(
+            "a policy has no record; `unsnag status` shows each policy with its open records".to_owned(),
+        ));
+    }
     let names_record =
         args.subject.name.is_none() || args.subject.means(&RECORDS) || args.subject.text.starts_with("rem/");
     let mut record = match names_record {
@@ -43,7 +52,7 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
         false => of_target(&cluster.connection, &args).await?,
     };
     if record.status.as_ref().is_none_or(|status| status.closed_at.is_none()) {
-        Presence::for_record(&cluster.connection, &record).await.warn("this is how the record stood then");
+        Presence::for_record(&cluster.connection, &record).await.warn("this record may be out of date");
     }
     record.metadata.managed_fields = None;
     let record = records::for_showing(record, &cluster, clusters);

@@ -45,7 +45,7 @@ pub fn report(report: &Report, hint: &str) -> String {
     let verdict = match (report.findings.len(), report.unread.is_empty()) {
         (0, true) if !unhealthy.is_empty() => paint(WARN, "No finding yet; look again, or use --wait."),
         (0, true) => paint(GOOD, "Nothing is stuck."),
-        (0, false) => paint(WARN, "No finding, but this is not the whole picture."),
+        (0, false) => paint(WARN, "No finding, but not everything could be read."),
         (findings, _) => paint(BOLD, &format!("{}.", count(findings, "finding"))),
     };
     format!("{text}{verdict} {}{hint}\n", one_line(&looked_at(report)))

@@ -181,8 +181,7 @@ impl History {
         for record in &records {
             *totals.by_outcome.entry(record.outcome.to_string()).or_default() += 1;
             *totals.by_cause.entry(record.cause.clone()).or_default() += 1;
-            let has_failed =
-                |it: &Attempt| matches!(it.outcome, Some(crate::api::Outcome::Failed | crate::api::Outcome::Undone));
+            let has_failed = |it: &Attempt| it.outcome.is_some_and(crate::api::Outcome::is_failure);
             totals.failed_attempts += usize::from(record.attempts.iter().any(has_failed));
             totals.seconds_open += record.seconds_open;
         }

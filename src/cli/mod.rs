@@ -61,16 +61,16 @@ enum Command {
     Diagnose(diagnose::Args),
     /// Repair one target with your own credentials. It shows the plan and asks, and needs nothing installed
     #[command(
-        after_help = "Exits 0 when the target is well or a dry run finds no hold, 1 when the plan is held or the repair fails, and 2 on an error."
+        after_help = "Exits 0 when the target is healthy or a dry run finds no hold, 1 when the plan is held or the repair fails, and 2 on an error."
     )]
     Fix(fix::Args),
-    /// Take back a temporary change that no repair looks after, with your own credentials
+    /// Undo a temporary change that a killed repair left behind, with your own credentials
     Undo(undo::Args),
     /// Write what diagnose reads as one dump, without credentials
     Collect(collect::Args),
     /// Run the operator
     Run(run::Args),
-    /// Show policies, pauses, rings, running clocks and open records on one screen
+    /// Show policies, pauses, rings, unhealthy targets and open records on one screen
     Status(status::Args),
     /// Show one record, and what has happened to it
     Explain(explain::Args),
@@ -87,7 +87,7 @@ enum Command {
     Retry { name: String },
     /// Stop the repairs of policies
     Pause(pause::PauseArgs),
-    /// Let paused policies go on
+    /// Let paused policies continue
     Resume(pause::Policies),
     /// Check policies and Runbooks offline
     Validate(validate::Args),

@@ -9,6 +9,8 @@ pub enum Error {
     /// The request cannot be met as it stands.
     #[error("{0}")]
     Usage(String),
+    #[error(transparent)]
+    NamedTwice(#[from] crate::survey::NamedTwice),
     #[error("unsnag is not installed in this cluster; `unsnag diagnose` and `unsnag fix` work without it")]
     NotInstalled,
     #[error("cannot use the kubeconfig: {0}")]

@@ -7,12 +7,12 @@ use kube::config::Kubeconfig;
 use super::outcome::Error;
 use crate::{
     cli::connect::{Cluster, Clusters},
-    cluster::{Connection, Ignored, Object, decode},
+    cluster::Connection,
     inventory::{ClusterSource, Inventory, ManagedCluster},
 };
 
 use crate::{
-    cluster::{LiveCluster, Pool, Reader, Recorder, Unread, Writer, dump::is_context},
+    cluster::{LiveCluster, Pool, Reader, Recorder, Unread, Writer, decode_meta, dump::is_context},
     survey,
     survey::{Finding, Report, Survey},
 };
@@ -49,8 +49,7 @@ impl Place {
         let mut inventory = Inventory::default();
         for feed in sources.iter().flat_map(|source| source.feeds()) {
             let mut add = |json: &str| {
-                let path =
-                    decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata.path()).unwrap_or_default();
+                let path = decode_meta(json).map(|meta| meta.path()).unwrap_or_default();
                 inventory.update(feed, path, Some(json));
             };
             // A diagnosis waits for no Machine.

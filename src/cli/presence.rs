@@ -85,7 +85,11 @@ impl Evidence {
             };
             let _ = connection.list(kind, &Query::all(), &mut add).await;
         }
-        let is_meant = |path: &String| install.is_none_or(|install| ObjectName::of_path(path).name == install);
+        let is_meant = |path: &String| {
+            let name = ObjectName::of_path(path).name;
+            // The label on a managed cluster's record has a long name as its digest.
+            install.is_none_or(|install| install == name || install == crate::text::digest(&[&name]))
+        };
         evidence.notes.retain(|note| note.lease.as_ref().is_none_or(is_meant));
         for path in std::collections::BTreeSet::from_iter(evidence.notes.iter().filter_map(|note| note.lease.clone())) {
             let ObjectName { namespace, name } = ObjectName::of_path(&path);

@@ -8,7 +8,7 @@ use crate::cluster::{MetricSource, Prometheus};
 #[derive(clap::Args)]
 #[group(id = "prometheus")]
 pub struct Args {
-    /// Where a rollout's metrics are asked, such as http://prometheus.monitoring:9090
+    /// The Prometheus server for rollout metrics, such as http://prometheus.monitoring:9090
     #[arg(long, value_name = "URL")]
     prometheus_url: Option<String>,
     /// Headers for Prometheus, one `Name: value` on each line

@@ -114,7 +114,7 @@ pub async fn abort(clusters: &Clusters, name: &str) -> Outcome {
     }
     presence.warn("");
     print(&format!(
-        "Attempt {number} is to stop, and its temporary changes to be undone. `unsnag explain` shows when they are.\n"
+        "Abort requested: attempt {number} will stop, and its temporary changes will be undone. `unsnag explain` shows when they are.\n"
     ))
 }
 
@@ -129,5 +129,5 @@ pub async fn retry(clusters: &Clusters, name: &str) -> Outcome {
     };
     write_spec(&connection, &record, json!({"retry": attempt.number})).await?;
     Presence::for_record(&connection, &record).await.warn("nothing is tried until one is back");
-    print(&format!("It may go past attempt {}, as far as its policy allows.\n", attempt.number))
+    print(&format!("Retry requested after attempt {}. It starts when its policy allows.\n", attempt.number))
 }

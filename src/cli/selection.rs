@@ -12,6 +12,9 @@ pub struct Targets {
     /// One object of any kind, such as daemonset/antrea-agent, or one kind
     #[arg(value_name = "KIND/NAME")]
     only: Option<Only>,
+    /// The object's name, if it is not given with the kind
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
     /// The namespace to read, instead of the context's
     #[arg(long, short)]
     namespace: Option<String>,
@@ -27,10 +30,11 @@ pub struct Targets {
 
 impl Targets {
     pub fn resolve(&self) -> Result<(Selection, Registry), Error> {
-        let Self { only, namespace, all_namespaces, selector, sources } = self;
+        let Self { only, name, namespace, all_namespaces, selector, sources } = self;
         let registry = sources.registry()?;
 
-        let (only, namespace, selector) = (only.clone(), namespace.clone(), selector.clone());
+        let only = only.clone().map(|only| only.and_name(name.clone())).transpose()?;
+        let (namespace, selector) = (namespace.clone(), selector.clone());
         Ok((Selection { only, namespace, all_namespaces: *all_namespaces, selector }, registry))
     }
 }

@@ -31,6 +31,9 @@ pub struct Args {
     /// On a hub, show where this workload's version stands in each ring
     #[arg(value_name = "KIND/NAME")]
     target: Option<crate::survey::Only>,
+    /// The object's name, if it is not given with the kind
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
     /// The workload's namespace, where several have one of that name
     #[arg(long, short, requires = "target")]
     namespace: Option<String>,
@@ -82,8 +85,8 @@ struct OpenRecord {
 
 pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     let connection = clusters.only()?.connection;
-    if let Some(target) = &args.target {
-        return of_target(clusters, &connection, target, &args).await;
+    if let Some(target) = args.target.clone() {
+        return of_target(clusters, &connection, &target.and_name(args.name.clone())?, &args).await;
     }
     let mut policies = Vec::new();
     for kind in [&POLICIES, &MULTI_CLUSTER_POLICIES] {
@@ -133,7 +136,7 @@ async fn of_target(
             "no MultiClusterPolicy reports on {text}; `unsnag status` shows the policies"
         )));
     }
-    Presence::of(connection, None).await.warn("this is how the rings stood then");
+    Presence::of(connection, None).await.warn("this may be out of date");
     let text = || reports.iter().map(|report| report.text(Timestamp::now())).collect::<Vec<_>>().join("\n");
     print(&args.output.render(&serde_json::json!({"changes": reports}), text)?)
 }

@@ -29,6 +29,9 @@ pub struct Args {
     /// The object that `diagnose` reports a LeftoverChange on
     #[arg(value_name = "KIND/NAME")]
     object: Only,
+    /// The object's name, if it is not given with the kind
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
     /// Its namespace, instead of the context's
     #[arg(long, short)]
     namespace: Option<String>,
@@ -37,7 +40,8 @@ pub struct Args {
     yes: bool,
 }
 
-pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
+pub async fn run(clusters: &Clusters, mut args: Args) -> Outcome {
+    args.object = args.object.and_name(args.name.take())?;
     let context = clusters.only()?;
     let server: Rc<dyn ApiServer> = Rc::new(LiveCluster::unfenced(context.connection));
     let reader = || Reader::live("", server.clone());
@@ -48,20 +52,20 @@ pub async fn run(clusters: &Clusters, args: Args) -> Outcome {
     }
     let Some(mut cause) = leftover::cause(&reader(), &kind, &meta, Timestamp::now()).await? else {
         print(&format!(
-            "A repair has looked after {target} within the last two minutes. Stop it with `unsnag abort`, or if its process is gone, try again then.\n"
+            "A repair was active on {target} within the last two minutes. Stop it with `unsnag abort`, or if its process is gone, try again then.\n"
         ))?;
         return Ok(ExitCode::FAILURE);
     };
     let marker = Marker::on(&meta).ok_or_else(|| Error::Usage(format!("{target}: {}", cause.message)))?;
     cause.advice.clear();
     print(&format!("{target}\n{}", render::causes(&[cause])))?;
-    if !args.yes && !confirm("Take it back?")? {
+    if !args.yes && !confirm("Undo it?")? {
         let hint = if std::io::stdin().is_terminal() { "" } else { "; pass --yes to undo without a terminal" };
         return Err(Error::Usage(format!("nothing was changed{hint}")));
     }
     // Its operator may have come back while the question stood.
     if leftover::cause(&reader(), &kind, &meta, Timestamp::now()).await?.is_none() {
-        return Err(Error::Usage("a repair looks after it again, so nothing was changed".to_owned()));
+        return Err(Error::Usage("a repair is active on it again, so nothing was changed".to_owned()));
     }
     let undone = take_back(&server, &kind, &meta, &marker).await;
     if reader().prefetch(&kind, &meta.namespace, &meta.name).await?.as_ref().is_some_and(marker::is_marked) {

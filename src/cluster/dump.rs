@@ -369,7 +369,8 @@ pub fn drop_nulls(value: &mut Value) {
     }
 }
 
-fn newest_time(value: &Value, names: &[&str]) -> Option<Timestamp> {
+/// Among the fields of these names, at any depth.
+pub fn newest_time(value: &Value, names: &[&str]) -> Option<Timestamp> {
     match value {
         Value::Object(fields) => {
             let time = |(key, value): (&String, &Value)| match value.as_str() {

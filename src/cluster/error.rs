@@ -78,12 +78,19 @@ pub enum ReadError {
     NotInFiles(String),
 }
 
+impl ApiError {
+    /// The object has changed or gone since it was read, so read and decide again.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Conflict(_) | Self::NotFound(_))
+    }
+}
+
 impl ReadError {
     pub(super) fn malformed(kind: &Kind, why: &str) -> Self {
         Self::Malformed(format!("in a {}, {why}", kind.name))
     }
 
-    /// Whether the same read may well succeed in a moment.
+    /// Whether the same read may succeed in a moment.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Unavailable(_))
     }

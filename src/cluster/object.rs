@@ -265,3 +265,17 @@ impl std::fmt::Display for Condition {
         if self.message.is_empty() { Ok(()) } else { write!(f, ": {}", self.message) }
     }
 }
+
+pub fn decode_meta(json: &str) -> Result<Meta, String> {
+    decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata)
+}
+
+/// The Events and Leases of a cluster-scoped object are in `default`.
+pub fn or_default_namespace(namespace: &str) -> &str {
+    if namespace.is_empty() { "default" } else { namespace }
+}
+
+/// Those of a JSON list. Anything else has none.
+pub fn items(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
+    list.as_array().into_iter().flatten()
+}

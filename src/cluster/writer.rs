@@ -68,7 +68,7 @@ impl Writer {
         let [ok, conflict, unavailable, refused] = RESULTS;
         let result = match &reply {
             Ok(_) => ok,
-            Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => conflict,
+            Err(error) if error.is_conflict() => conflict,
             Err(ApiError::Unavailable(_) | ApiError::UnknownPath) => unavailable,
             Err(_) => refused,
         };

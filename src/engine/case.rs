@@ -116,7 +116,7 @@ pub enum RecoveryState {
     Write(Write),
     Waiting,
     /// It waits, and the record is to say this.
-    Unwell(String),
+    Unhealthy(String),
 }
 
 /// A problem that no action cures.

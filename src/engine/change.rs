@@ -102,7 +102,7 @@ pub struct Inspection {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum BakeHealth {
     /// When it last had trouble, or its last pod came up.
-    WellSince(Timestamp),
+    HealthySince(Timestamp),
     #[default]
     Rolling,
     /// The bake cannot end now, and does not start again for this.

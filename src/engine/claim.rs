@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Hold, after, marker::TERM};
 use crate::{
     api::{Approval, HoldReason, Problem, RecordStatus},
-    cluster::Lease,
+    cluster::{Lease, or_default_namespace},
     text::digest,
 };
 
@@ -35,7 +35,7 @@ impl SavedRun {
 
 /// Its namespace and name. The name starts as the chart's admission policy asks, so an operator may clear it away.
 pub fn location(target_namespace: &str, target_uid: &str) -> (String, String) {
-    let namespace = if target_namespace.is_empty() { "default" } else { target_namespace };
+    let namespace = or_default_namespace(target_namespace);
     (namespace.to_owned(), format!("unsnag-repair-fix-{}", digest(&[target_uid])))
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Hold, RunbookId, after, seconds};
 use crate::{
     api::{HoldReason, Problem, UNDO_ANNOTATION},
-    cluster::{FIELD_MANAGER, Lease, MarkedObject, Meta, ReadError, Verb, Write},
+    cluster::{FIELD_MANAGER, Lease, MarkedObject, Meta, ReadError, Verb, Write, or_default_namespace},
     text::digest,
 };
 
@@ -95,7 +95,7 @@ pub fn values_to_undo<T: DeserializeOwned>(
 
 /// The namespace and name of the Lease beside a marked object.
 pub fn lease_of(meta: &Meta) -> (String, String) {
-    let namespace = if meta.namespace.is_empty() { "default" } else { &meta.namespace };
+    let namespace = or_default_namespace(&meta.namespace);
     (namespace.to_owned(), format!("unsnag-repair-change-{}", digest(&[&meta.uid])))
 }
 

@@ -218,7 +218,7 @@ pub struct Suspicion {
     /// Changes whenever the target makes progress, which restarts the `for` clock. It is never stored.
     pub progress: String,
     pub onset: Onset,
-    /// Stays the same through the moments in which a target that keeps failing looks well. It is empty if it has none.
+    /// Stays the same through the moments in which a target that keeps failing looks healthy. It is empty if it has none.
     pub episode: String,
     pub follows: Vec<Followed>,
 }
@@ -245,7 +245,7 @@ impl Followed {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Onset {
     Now,
-    /// All is well until then.
+    /// All is healthy until then.
     At(Timestamp),
     /// Nothing looks wrong, yet related objects could show a fault. Only `diagnose` looks.
     Hidden,

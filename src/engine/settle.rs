@@ -9,7 +9,7 @@ use super::{
     state::{Reason, set_phase, set_waiting},
 };
 use crate::{
-    api::{HoldReason, Outcome, Phase, RecordStatus, Refusal},
+    api::{HoldReason, Phase, RecordStatus, Refusal},
     cluster::{ApiError, Location, Verb, Write},
     text::clip,
 };
@@ -30,11 +30,6 @@ pub enum FollowUp {
     BackOff,
 }
 
-/// A conflict means read and decide again.
-pub fn is_conflict(error: &ApiError) -> bool {
-    matches!(error, ApiError::Conflict(_) | ApiError::NotFound(_))
-}
-
 /// For a gated write. `saved` is the status that went before it.
 pub fn step(
     planned: PlannedWrite,
@@ -45,7 +40,7 @@ pub fn step(
     now: Timestamp,
 ) -> Settlement {
     let may_have_happened = matches!(error, ApiError::Unavailable(_) | ApiError::UnknownPath);
-    let lasting = (failing_for >= 4 * PATIENCE && !is_conflict(error))
+    let lasting = (failing_for >= 4 * PATIENCE && !error.is_conflict())
         .then(|| Hold::new(HoldReason::Unsafe, format!("the request to {} keeps failing: {error}", planned.write)));
     // A write that fixes has no run in which to note when it is tried again.
     match refusal(&planned.write, error, how_to_grant).or(lasting).filter(|_| saved.run.is_some()) {
@@ -56,7 +51,7 @@ pub fn step(
         }
         None => Settlement {
             status: (!may_have_happened).then_some(planned.status_if_unsent),
-            follow_up: if is_conflict(error) { FollowUp::DecideAgain } else { FollowUp::BackOff },
+            follow_up: if error.is_conflict() { FollowUp::DecideAgain } else { FollowUp::BackOff },
         },
     }
 }
@@ -101,7 +96,7 @@ pub fn undo(mut status: RecordStatus, error: &Error, failing_for: SignedDuration
     let is_refused =
         matches!(error, Error::Write(_, ApiError::Refused(_) | ApiError::Forbidden(_) | ApiError::Unauthenticated(_)));
     let ending = status.run.as_ref().and_then(|run| run.ending.clone());
-    let has_failed = ending.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Failed | Outcome::Undone));
+    let has_failed = ending.as_ref().is_some_and(|it| it.outcome.is_failure());
     let state = State::of(&status);
     let waits = clip(&format!("the undo waits: {error}"), 700);
 

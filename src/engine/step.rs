@@ -42,6 +42,8 @@ pub enum Next {
     Restore(Vec<Write>),
     /// The facts came from watches, and what comes next needs the API server's own word.
     Confirm,
+    /// A part of the repair seems done, and all is to be read again before that is believed. Never gated.
+    Relist,
     Wait(Wait),
     Hold(Hold),
     /// The target was seen to recover.

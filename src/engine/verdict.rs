@@ -38,7 +38,7 @@ pub struct Diagnosis {
 /// The surest and oldest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Certainty {
-    /// Definite, although the target looks well between two failures. They began no earlier than this time.
+    /// Definite, although the target looks healthy between two failures. They began no earlier than this time.
     Recurring(Timestamp),
     Definite,
     /// Definite, but for a sign of progress at this time, which only a watcher can weigh.

@@ -92,7 +92,7 @@ impl Node {
     }
 }
 
-/// What a node condition of this name says when all is well. `None` if it only informs.
+/// What a node condition of this name says when all is healthy. `None` if it only informs.
 pub(super) fn good_status(name: &str) -> Option<Truth> {
     const GOOD: [&str; 16] = [
         "Ready",

@@ -388,3 +388,9 @@ impl DerefMut for SlimSpec {
         &mut self.common
     }
 }
+
+impl PodSpec {
+    pub fn required_spreads(&self) -> impl Iterator<Item = &Spread> + Clone {
+        self.topology_spread_constraints.iter().filter(|it| it.when_unsatisfiable != "ScheduleAnyway")
+    }
+}

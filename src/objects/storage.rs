@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use crate::cluster::items;
+
 /// Words in the name of the driver's plugin folder, or of its image.
 const RESTART_SAFELY: [&str; 19] = [
     "csi.vsphere.vmware.com",
@@ -27,10 +29,6 @@ const RESTART_SAFELY: [&str; 19] = [
     "block.csi.vultr.com",
     "csi-secrets-store",
 ];
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

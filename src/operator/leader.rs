@@ -87,7 +87,7 @@ impl Election {
                 let last = self.seen.borrow().as_ref().map(|(lease, _)| lease.clone());
                 match self.take(last.as_ref()).await {
                     // Either another replica has it, or a reply to us was lost.
-                    Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => self.take_if_free().await,
+                    Err(error) if error.is_conflict() => self.take_if_free().await,
                     renewed => renewed,
                 }
             };

@@ -59,7 +59,7 @@ use runbooks::RunbookWatch;
 pub enum Error {
     #[error("cannot read the namespace kube-system, whose uid tells this install from others: {0}")]
     Identity(ApiError),
-    #[error("cannot list Runbooks; upgrade the chart, or grant what its rights name")]
+    #[error("cannot list Runbooks; upgrade the chart, or grant list and watch on runbooks.unsnag.dev")]
     NoRunbooks,
     #[error("lost the Lease, and stops so that only the new leader acts")]
     LostLease,

@@ -7,7 +7,9 @@ use kube::ResourceExt;
 use super::kinds::{MULTI_CLUSTER_POLICIES, POLICIES};
 use crate::{
     api::{MANAGED_PROBLEMS, RemediationPolicy, Ring, RingsSpec},
-    cluster::{ApiError, Arrival, Connection, Ignored, Index, Kind, Object, ObjectName, Query, Watched, decode},
+    cluster::{
+        ApiError, Arrival, Connection, Ignored, Index, Kind, Object, ObjectName, Query, Watched, decode, decode_meta,
+    },
     engine::gate::{Policies, UnreadablePolicy},
     inventory::ManagedCluster,
 };
@@ -52,7 +54,7 @@ impl Policy {
         }
         let with_mode = |ring: &Ring| {
             let mut own = RemediationPolicy { status: None, ..policy.clone() };
-            own.spec.mode = own.spec.mode.min(ring.mode.unwrap_or(own.spec.mode));
+            own.spec.mode = ring.mode_under(own.spec.mode);
             Rc::new(own)
         };
         Ok(Self {
@@ -91,7 +93,7 @@ impl PolicySet {
     }
 
     pub fn insert(&mut self, json: &str) {
-        let metadata = decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata).unwrap_or_default();
+        let metadata = decode_meta(json).unwrap_or_default();
         let name = metadata.name.clone();
         self.by_name.insert(name, Policy::read(self.kind, json).map_err(|why| UnreadablePolicy { metadata, why }));
     }

@@ -27,7 +27,7 @@ const MANAGED_WORKERS: usize = 32;
 /// A pass that takes longer waits for a slow cluster, and gives its place to another.
 const SLOW_PASS: Duration = Duration::from_millis(500);
 /// Slow ones included, since every pass is slow when the hub itself is busy.
-const MOST_MANAGED_PASSES: usize = 96;
+const MOST_MANAGED_PASSES: usize = 64;
 
 const FIRST_LOOK: Duration = Duration::from_secs(10);
 

@@ -9,7 +9,7 @@ use std::{
 use super::{kinds::RUNBOOKS, wakeups::Wakeups};
 use crate::{
     api::{PolicyStatus, RunbookObject},
-    cluster::{ApiError, Arrival, Connection, Ignored, Index, Meta, Object, ObjectName, Watched, decode},
+    cluster::{ApiError, Arrival, Connection, Index, Meta, ObjectName, Watched, decode, decode_meta},
     engine::RunbookId,
     runbooks::{Registry, Source, declared::DeclaredRunbook},
 };
@@ -42,7 +42,7 @@ impl Runbooks {
 
     /// Returns whether its spec is new.
     fn learn(&self, json: &str) -> bool {
-        let meta = decode::<Object<Ignored, Ignored>>(json).map(|object| object.metadata).unwrap_or_default();
+        let meta = decode_meta(json).unwrap_or_default();
         let (name, object) = (meta.name.clone(), decode::<RunbookObject>(json));
         let status = object.as_ref().ok().and_then(|object| object.status.clone());
         if let Some(known) = self.declared.borrow_mut().get_mut(&name)
@@ -66,7 +66,7 @@ impl Runbooks {
 /// A watch may lag, and an edit voids an approval.
 pub async fn confirm_runbook(home: &Connection, name: &str, generation: Option<(String, i64)>) -> Result<(), ApiError> {
     let json = home.get(&RUNBOOKS, "", name).await?;
-    let meta = json.and_then(|json| decode::<Object<Ignored, Ignored>>(&json).ok()).map(|object| object.metadata);
+    let meta = json.and_then(|json| decode_meta(&json).ok());
     let is_same = meta.map(|meta| (meta.uid, meta.generation)) == generation;
     if is_same { Ok(()) } else { Err(ApiError::Unavailable(format!("the Runbook {name} has just changed"))) }
 }

@@ -46,11 +46,9 @@ pub async fn cause(reader: &Reader, kind: &Kind, meta: &Meta, now: Timestamp) ->
     let undo = if meta.namespace.is_empty() { undo } else { undo.words("-n").value(&meta.namespace) };
     let cause = Cause::new(
         LEFTOVER_CHANGE,
-        format!("a temporary change by unsnag is still in force, and no repair looks after it{danger}"),
+        format!("a temporary change by unsnag is still in force, and no running repair will undo it{danger}"),
     );
-    Ok(Some(
-        cause.seen(format!("It was made{when} by {author}, for {}", marker.id())).advise_running("Take it back", undo),
-    ))
+    Ok(Some(cause.seen(format!("It was made{when} by {author}, for {}", marker.id())).advise_running("Undo it", undo)))
 }
 
 pub async fn lease(reader: &Reader, meta: &Meta) -> Result<Option<Lease>, ReadError> {

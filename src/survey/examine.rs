@@ -28,7 +28,7 @@ use crate::{
     },
 };
 
-/// How long mere waiting goes unreported, unless the caller says.
+/// How long a target may wait, with no error, before it is reported, unless the caller says.
 pub const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 const AT_ONCE: usize = 16;
 
@@ -39,8 +39,8 @@ struct Examined {
 }
 
 enum Standing {
-    Well,
-    /// Well, but only for some moments so far.
+    Healthy,
+    /// Healthy, but only for some moments so far.
     New,
     Unsettled(Unsettled),
     Stuck(Box<Finding>),
@@ -119,11 +119,11 @@ impl<'a> Survey<'a> {
         let mut examined = stream::iter(suspects).map(examine).buffered(AT_ONCE);
         while let Some(Examined { standing, gaps: more, notes }) = examined.next().await {
             report.notes.extend(notes);
-            // Without some detail, a target can still be seen to be well.
-            let is_well = matches!(standing, Standing::Well | Standing::New);
-            gaps.extend(more.into_iter().filter(|gap| gap.weight != Weight::Detail || !is_well));
+            // Without some detail, a target can still be seen to be healthy.
+            let is_healthy = matches!(standing, Standing::Healthy | Standing::New);
+            gaps.extend(more.into_iter().filter(|gap| gap.weight != Weight::Detail || !is_healthy));
             match standing {
-                Standing::Well => {}
+                Standing::Healthy => {}
                 Standing::New => report.has_new_targets = true,
                 Standing::Unsettled(unsettled) => report.unsettled.push(unsettled),
                 Standing::Stuck(finding) => report.findings.push(*finding),
@@ -199,7 +199,7 @@ async fn examine(
     let is_new = details.settles_at > Some(now);
     let standing = match case.map(|case| (case.target(), case.diagnose(now))) {
         Some((_, Verdict::Healthy)) if is_new => Standing::New,
-        None | Some((_, Verdict::Healthy)) => Standing::Well,
+        None | Some((_, Verdict::Healthy)) => Standing::Healthy,
         Some((target, Verdict::Undecided)) if details.is_unhealthy => Standing::Unsettled(Unsettled::Unhealthy(target)),
         Some((target, Verdict::Undecided)) => Standing::Unsettled(Unsettled::Changing(target)),
         Some((target, Verdict::Stuck(mut diagnosis))) => {

@@ -18,7 +18,7 @@ use crate::{
     engine::{Depth, GatherRequest, Key, Runbook, Verdict},
     objects::{Claim, DaemonSet, Deployment, Events, Node, Pod, PodOwner, StatefulSet},
     runbooks::{
-        health::{Id, Item, Judge, PodSigns, Snapshot, Trouble, Want, excerpt, is_unwell, stands_for},
+        health::{Id, Item, Judge, PodSigns, Snapshot, Trouble, Want, excerpt, is_unhealthy, stands_for},
         workloads::BlockedRunbook,
     },
 };
@@ -202,7 +202,7 @@ impl Gatherer {
 
     async fn read_loose_pods(&mut self, pods: Vec<Rc<Pod>>) -> Result<(), ReadError> {
         let (mut by_owner, now) = (BTreeMap::<Id, (Option<Owner>, Vec<Rc<Pod>>)>::new(), self.snapshot.now);
-        for pod in pods.into_iter().filter(|pod| is_unwell(pod, now)) {
+        for pod in pods.into_iter().filter(|pod| is_unhealthy(pod, now)) {
             let owner = stands_for(&pod).filter(|_| !self.judges_single_pods);
             let id = owner.as_ref().map_or_else(|| Id::of(&pod.target()), |_| Id::for_pod(&pod));
             by_owner.entry(id).or_insert((owner, Vec::new())).1.push(pod);

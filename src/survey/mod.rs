@@ -24,7 +24,7 @@ pub use link::link;
 pub use members::look_into_members;
 pub use report::{Finding, Report, Unsettled};
 pub use root_finder::RootFinder;
-pub use selection::{Only, Selection, UnknownKind};
+pub use selection::{NamedTwice, Only, Selection, UnknownKind};
 
 #[cfg(test)]
 pub use roots::follow;

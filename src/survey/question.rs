@@ -91,7 +91,7 @@ impl Question {
             && (of_pod || is_annotated(id) || snapshot.ignored_namespaces.contains(&id.namespace))
     }
 
-    /// The objects to judge by the conventions, and the owners of unwell pods.
+    /// The objects to judge by the conventions, and the owners of unhealthy pods.
     pub fn subjects(&self, snapshot: &Snapshot) -> BTreeSet<Id> {
         let items = self.items(snapshot).map(|item| &item.id).filter(|id| !id.is_workload());
         let of_pods = snapshot.pod_signs.iter().filter(|(id, pods)| {

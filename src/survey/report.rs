@@ -74,7 +74,7 @@ impl Finding {
     }
 }
 
-/// A target that is neither well nor known to be stuck.
+/// A target that is neither healthy nor known to be stuck.
 pub enum Unsettled {
     /// It would be this finding, had it waited for long enough.
     Waiting(Box<Finding>, Timestamp),
@@ -101,7 +101,7 @@ pub struct Report {
     pub unsettled: Vec<Unsettled>,
     #[serde(skip)]
     pub clusters: Vec<String>,
-    /// Whether some target has been well for moments only.
+    /// Whether some target has been healthy for moments only.
     #[serde(skip)]
     pub has_new_targets: bool,
     #[serde(skip)]

@@ -18,7 +18,7 @@ impl RootFinder {
         Self(Gatherer::new(reader, now).await)
     }
 
-    /// It goes as far as the reader's rights reach. `None` if a read has failed that may well work next time.
+    /// It goes as far as the reader's rights reach. `None` if a read has failed that may work next time.
     pub async fn find(&mut self, target: &Target, problem: Problem, causes: &[Cause]) -> Option<Chain> {
         let (id, snapshot) = (Id::of(target), &mut self.0.snapshot);
         snapshot

@@ -41,8 +41,13 @@ pub struct Only {
     pub name: Option<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("name one object, as KIND/NAME or as KIND NAME")]
+pub struct NamedTwice;
+
 /// A cluster tells its own. Files and records do not.
-const SHORT_NAMES: [(&str, &str); 22] = [
+const SHORT_NAMES: [(&str, &str); 23] = [
+    ("mcpol", "multiclusterpolicy"),
     ("po", "pod"),
     ("svc", "service"),
     ("ing", "ingress"),
@@ -80,6 +85,15 @@ impl FromStr for Only {
 }
 
 impl Only {
+    /// With a name that was given as a word of its own, as kubectl also takes it.
+    pub fn and_name(self, name: Option<String>) -> Result<Self, NamedTwice> {
+        match (name, &self.name) {
+            (None, _) => Ok(self),
+            (Some(name), None) => Ok(Self { text: format!("{}/{name}", self.text), name: Some(name), ..self }),
+            (Some(_), Some(_)) => Err(NamedTwice),
+        }
+    }
+
     /// A Runbook's kind has no plural until a cluster is asked, and files have none at all.
     pub fn means(&self, kind: &Kind) -> bool {
         let singular = kind.name.to_lowercase();

@@ -92,6 +92,7 @@ pub fn next(next: &Next) -> String {
         Next::Check(write) | Next::Change(write) | Next::Cleanup(write) => format!("would {}", name(write)),
         Next::Restore(writes) => format!("would {}", writes.iter().map(name).collect::<Vec<_>>().join(" and ")),
         Next::Confirm => "confirm".to_owned(),
+        Next::Relist => "relist".to_owned(),
         Next::DoneInPart(_) => "done in part".to_owned(),
         Next::Wait(wait) => format!("{:?}", wait.activity).to_lowercase(),
         Next::Hold(held) => hold(held),

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 use testbed::{
-    Bed,
+    Bed, Lag, Proxy, condition, in_seconds,
     jams::{
         Jam,
         bootstrap::{Addon, failed_bootstrap},
@@ -61,6 +61,49 @@ fn the_workload_cluster_is_listed_once_and_then_watched() {
     for resource in ["daemonsets", "packageinstalls", "nodes", "controllerrevisions"] {
         assert_eq!(requests("list", resource), 1, "{resource}");
     }
+}
+
+#[test]
+fn a_last_successor_that_a_lagging_watch_still_calls_ready_does_not_finish_the_roll() {
+    let (management, workload) = (bed(), bed());
+    let addon = Addon::failed(&management, &workload, "edge", DaemonSet::stalled(&workload, "antrea-agent", "v2"));
+    let proxy = Proxy::for_user(&workload, "workload");
+    set_kubeconfig(&management, "edge", &workload.kubeconfig(&proxy.url, &workload.token("workload")));
+    let _operator = management.operator(&[]);
+    let mut policy = crate::soaking_long("AddonReconcileFailed", &["ReplacePods"]);
+    policy["rollout"]["waive"] = json!(["Probe", "NodeHealth"]);
+    management.policy("addons", policy);
+    for count in 1..=3 {
+        addon.set.age_pods();
+        until("the next new pod", || addon.set.working("v2").len() == count);
+    }
+    let ready_since = |pod: &Value| condition(pod, "Ready")["lastTransitionTime"].to_string();
+    let last = addon.set.pods().into_iter().max_by_key(ready_since).unwrap();
+    let set_ready = |status: &str, since: i64| {
+        let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": in_seconds(since)});
+        workload.api.set_status(&path_of(&last), json!({"conditions": [ready]}));
+    };
+    let of_pods = |is_watch: bool| {
+        proxy.log().into_iter().filter(move |it| it.resource().ends_with("/pods") && it.is_watch() == is_watch)
+    };
+    // Its soak ends a few seconds from now.
+    let (received, status) = (
+        || of_pods(true).map(|it| it.bytes()).sum::<usize>(),
+        || management.await_record("edge", "Running")["status"].take(),
+    );
+    until("the last soak", || status()["message"].to_string().contains("waiting for the new pod"));
+    let before = received();
+    set_ready("True", -590);
+    until("the watch to bring it", || received() > before);
+    proxy.lag_watches("/pods", Lag::AllWatches);
+    set_ready("False", 0);
+
+    let listed = of_pods(false).count();
+    until("the pods to be listed again", || of_pods(false).count() > listed);
+    let passes = || management.audit_log().iter().filter(|it| it.resource == "secrets").count();
+    let so_far = passes();
+    until("two more rounds", || passes() > so_far + 2);
+    assert_eq!(status()["run"]["journal"]["finished"].as_u64().unwrap_or(0), 0, "{}", status());
 }
 
 #[test]

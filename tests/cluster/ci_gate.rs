@@ -69,7 +69,7 @@ fn mere_waiting_is_a_finding_after_the_patience_or_the_wait() {
 }
 
 #[test]
-fn wait_ends_as_soon_as_all_is_well() {
+fn wait_ends_as_soon_as_all_is_healthy() {
     let bed = bed();
     deploy(&bed, "web", container("missing", json!({})));
     let waiting = bed.start_unsnag(&["diagnose", "-n", &bed.namespace, "--wait=10m"]);

@@ -53,6 +53,7 @@ cases! {
     stops_at_a_crashing_version,
     skips_a_node,
     waives_the_probe,
+    names_no_node_that_is_done,
     keeps_a_second_fix_out,
     undoes_on_ctrl_c,
     resumes_after_a_kill,
@@ -225,6 +226,17 @@ fn skips_a_node(bed: &Bed) {
     let skipped = set.pods().into_iter().find(|pod| pod["spec"]["nodeName"] == "node-1").expect("its pod");
     assert_eq!(Vec::from_iter(set.working("v1")), [text(&skipped["metadata"]["uid"])]);
     assert_eq!(set.working("v2").len(), 2);
+}
+
+fn names_no_node_that_is_done(bed: &Bed) {
+    DaemonSet::stalled(bed, "agent", "v2");
+    let out = bed.unsnag(&["fix", "daemonset", "agent", "-n", &bed.namespace, "--soak", "2s", "--yes"]).ok();
+    let waiting = regex_lite::Regex::new(r"(\d) of 3 done; waiting for the new pod on (node-\d)").unwrap();
+    let mut done_before = std::collections::BTreeMap::new();
+    for (_, [done, node]) in waiting.captures_iter(&out).map(|found| found.extract()) {
+        assert_eq!(*done_before.entry(node).or_insert(done), done, "{out}");
+    }
+    assert!(!done_before.is_empty(), "{out}");
 }
 
 fn waives_the_probe(bed: &Bed) {

@@ -102,7 +102,7 @@ fn a_jam_whose_error_is_cleared_at_each_retry_gets_one_record() {
     });
 
     report("Unknown", "Progressing");
-    until("the retry to be seen", || message(&bed.await_record("apps", "Observed")).contains("neither stuck nor well"));
+    until("the retry to be seen", || message(&bed.await_record("apps", "Observed")).contains("is not healthy yet"));
     let during = bed.unsnag(&["diagnose", "-n", &bed.namespace]).out;
     assert!(during.contains("trying again") && !during.contains("Nothing is stuck"), "{during}");
     report("True", "ReconciliationSucceeded");

@@ -1,7 +1,7 @@
 //! Runs the shell blocks of the README and of `docs/start`, in the order in which a reader meets them.
 //!
 //! With `UNSNAG_WRITE_MANUAL` set, a `text` block that directly follows a shell block gets what that block printed.
-//! Without it, the two must be the same.
+//! Without it, the two must be the same. A block that opens with `...` shows only as many last lines as it has.
 
 use std::{
     collections::BTreeMap,
@@ -37,8 +37,9 @@ type Step = (&'static str, fn(&mut Lab), i32);
 /// In the manual's order. A command that has no row needs nothing, and exits with 0.
 const STEPS: &[Step] = &[
     // README
-    ("unsnag diagnose -A", Lab::stall_antrea, 1),
     ("unsnag diagnose -f", |_| (), 1),
+    ("unsnag fix", Lab::stall_antrea, 1),
+    ("unsnag diagnose -A", |_| (), 1),
     // 1-diagnose
     ("kubectl apply -f examples/practice.yaml", Lab::forget_readme, 0),
     ("kubectl set image", |lab| await_practice(&lab.hub), 0),
@@ -75,6 +76,13 @@ fn comparable(page: &str) -> Vec<String> {
     let (progress, generated) = (pattern(r"^ +\d+s    "), pattern(r"-[a-z0-9]{5}\b|\b[0-9a-f]{12}\b|[\w:.]*\d[\w:.]*"));
     let lines = page.lines().filter(|line| !progress.is_match(line));
     lines.map(|line| generated.replace_all(line, "#").split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+/// Progress lines among them do not count.
+fn last_lines(output: &str, count: usize) -> String {
+    let starts = output.match_indices('\n').map(|(at, _)| at + 1).rev().chain([0]);
+    let end = starts.map(|at| &output[at..]).find(|end| comparable(end).len() == count).unwrap_or(output);
+    format!("...\n{end}")
 }
 
 #[test]
@@ -148,6 +156,9 @@ impl Lab {
                 ("sh" | "bash" | "shell" | "console" | "", _) => {
                     printed = Some(body.replace("\\\n", "").lines().map(|command| self.run(command)).collect());
                 }
+                ("text", Some(output)) if body.starts_with("...\n") => {
+                    body = last_lines(&self.for_showing(&output), comparable(&body).len() - 1);
+                }
                 ("text", Some(output)) => body = self.for_showing(&output),
                 _ => {}
             }
@@ -200,7 +211,7 @@ impl Lab {
 
     fn stall_antrea(&mut self) {
         self.hub.api.create(manifest("kube-system", "antrea-agent"));
-        self.antrea().ready().change(container("v2", json!({})));
+        self.antrea().ready().change(container("crash", json!({})));
     }
 
     fn forget_readme(&mut self) {
@@ -246,7 +257,6 @@ impl Lab {
         self.await_records("Waiting/AwaitingRing", 1);
         let policy = format!("{OWN}/multiclusterpolicies/practice-rings");
         until("the ring's status", || self.hub.api.get(&policy)["status"]["rings"][1]["stuck"] == 1);
-        let policy = format!("{OWN}/multiclusterpolicies/practice-rings");
         until("the change", || self.hub.api.get(&policy)["status"]["changes"][0]["inFlight"] == true);
     }
 }

@@ -111,6 +111,43 @@ fn validate_says_what_is_wrong_in_plain_words() {
 }
 
 #[test]
+fn a_name_may_follow_its_kind_as_with_kubectl() {
+    let file = repository("tests/fixtures/cases/roots/invoicer.yaml");
+    let diagnose = |words: &[&str]| unsnag(&[&["diagnose", "-f", file.to_str().unwrap()], words].concat());
+    let [joined, apart, twice] = [&["deploy/invoicer"][..], &["deploy", "invoicer"], &["deploy/a", "b"]].map(diagnose);
+    assert_eq!((apart.code, &apart.out), (1, &joined.out));
+    assert!(twice.code == 2 && twice.err.contains("name one object"), "{twice:?}");
+}
+
+#[test]
+fn each_link_in_the_manual_leads_to_a_file_and_a_heading() {
+    let link = regex_lite::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let is_kept = |letter: &char| letter.is_alphanumeric() || matches!(letter, ' ' | '-');
+    let anchor = |line: &str| {
+        let title = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase();
+        Some(title.chars().filter(is_kept).collect::<String>().replace(' ', "-"))
+    };
+    let files = ["README.md", "CHANGELOG.md", "docs", "charts", "runbooks"]
+        .map(repository)
+        .into_iter()
+        .flat_map(walkdir::WalkDir::new);
+    let mut broken = Vec::new();
+    for page in
+        files.map(|entry| entry.unwrap().into_path()).filter(|path| path.extension().is_some_and(|it| it == "md"))
+    {
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let has =
+                |wanted: &str| fs::read_to_string(&target).unwrap().lines().filter_map(anchor).any(|it| it == wanted);
+            if !target.exists() || found.get(2).is_some_and(|heading| !has(heading.as_str())) {
+                broken.push(format!("{}: {}", page.display(), &found[0]));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
+
+#[test]
 fn every_file_that_the_architecture_names_exists() {
     let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
     let paths: Vec<_> =

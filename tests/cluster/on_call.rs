@@ -35,7 +35,11 @@ fn a_bad_version_leads_from_the_webhook_to_an_incident_report() {
         report.lines().find(|line| line.contains("| Failed (Restored) |")).unwrap_or_else(|| panic!("{report}"));
     assert!(["agent:crash", "CrashLoop on node-"].iter().all(|words| failure.contains(words)), "{report}");
     assert!(report.contains("approved by admin") && report.contains("| Resolved (Recovered) |"), "{report}");
-    assert_eq!(bed.unsnag(&["explain", "ds/agent", "-o", "json"]).json()["status"]["phase"], "Resolved");
+    assert_eq!(bed.unsnag(&["explain", "ds", "agent", "-o", "json"]).json()["status"]["phase"], "Resolved");
+    for policy in ["remediationpolicy/roll", "multiclusterpolicy/cni", "mcpol/cni"] {
+        let ran = bed.unsnag(&["explain", policy]);
+        assert!(ran.code == 2 && ran.err.contains("`unsnag status`"), "{ran:?}");
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[test]
-fn only_a_pause_delays_the_mending_of_our_own_broken_pod() {
+fn only_a_pause_delays_the_replacing_of_our_own_broken_pod() {
     let bed = bed();
     let case = Case::upgrade("agent", "crash").on_nodes(3).rollout(json!({"soak": "5s"}));
     let cases = [case.limits(json!({"maxFailed": 1})).ends("Failed", &[])];

@@ -116,7 +116,7 @@ fn a_digest_decides_and_not_a_name(scene: &Scene) {
     [(&*image("v3"), "bb"), (other, "cc"), (mirror, "aa")].iter().for_each(|it| scene.prod.bed.set_digest(it.0, it.1));
     scene.bake(from(&image("v3")));
     scene.assert_held(from(&image("v3")), "has another digest");
-    scene.assert_held(from("other.example/agent:v9"), "has not got it");
+    scene.assert_held(from("other.example/agent:v9"), "does not have this change yet");
     scene.assert_held(from(other), "has another digest");
     scene.assert_goes(from(mirror));
 }
@@ -126,7 +126,7 @@ fn a_proof_stands_when_the_canary_moves_on_and_not_when_it_goes_back(scene: &mut
     ["v4", "v5", "v4"].into_iter().for_each(|tag| scene.bake(version(tag)));
     scene.bake(version("v6"));
     scene.start_hub();
-    scene.assert_held(version("v5"), "has not got it");
+    scene.assert_held(version("v5"), "does not have this change yet");
     scene.assert_goes(version("v4"));
     scene.assert_goes(version("v6"));
 

@@ -112,7 +112,11 @@ fn each_kind_of_policy_keeps_to_its_clusters(scene: &mut Scene) {
 }
 
 fn a_good_version_waits_for_every_canary_and_the_bake(scene: &mut Scene) {
-    scene.prod.await_record(&scene.hub, "Waiting/AwaitingRing", "second has not got it, and runs agent:v1");
+    scene.prod.await_record(
+        &scene.hub,
+        "Waiting/AwaitingRing",
+        "second does not have this change yet, and runs agent:v1",
+    );
     let standby = scene.hub.operator(&[
         FLAGS[0],
         "--leader-elect",
@@ -226,7 +230,7 @@ fn a_canary_that_is_rolled_back_stops_a_running_repair(scene: &Scene) {
     first.upgrade("v3");
     first.await_record(hub, "Running", "");
     prod.agent.age_pods();
-    prod.await_record(hub, "Waiting/AwaitingRing", "has not got it");
+    prod.await_record(hub, "Waiting/AwaitingRing", "does not have this change yet");
     assert_eq!(prod.agent.working("v3").len(), 2);
 
     rings[0]["bake"] = "1h".into();

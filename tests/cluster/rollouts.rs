@@ -75,7 +75,7 @@ fn a_crashing_version_costs_one_pod_despite_a_dormant_value_and_young_old_pods()
 }
 
 #[test]
-fn a_failed_record_goes_on_once_the_template_is_mended() {
+fn a_failed_record_goes_on_once_the_template_is_fixed() {
     let bed = bed();
     let set = DaemonSet::stalled(&bed, "agent", "crash");
     let _operator = bed.operator(&[]);

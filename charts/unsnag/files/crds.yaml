@@ -69,7 +69,7 @@ spec:
                   maxFailed: 2
                   maxPerHour: 10
                   timeout: 10m
-                description: Brakes on repairs under this policy.
+                description: Limits on repairs under this policy.
                 properties:
                   maxAttempts:
                     default: 3
@@ -521,7 +521,7 @@ spec:
             nullable: true
             properties:
               clocks:
-                description: The first few targets that look unwell and have no record yet.
+                description: The first few targets that look unhealthy and have no record yet.
                 items:
                   description: A `for` clock that is running.
                   properties:
@@ -1324,7 +1324,7 @@ spec:
                       pattern: ^[A-Z][A-Za-z0-9]*$
                       type: string
                     since:
-                      description: When it began. With it the cause is mere waiting, and is reported only after the patience.
+                      description: When it began. With it, the cause only waits, and `diagnose` reports it after `--for`.
                       maxLength: 2048
                       minLength: 1
                       nullable: true
@@ -1613,7 +1613,7 @@ spec:
                   maxFailed: 2
                   maxPerHour: 10
                   timeout: 10m
-                description: Brakes on repairs under this policy.
+                description: Limits on repairs under this policy.
                 properties:
                   maxAttempts:
                     default: 3
@@ -2251,7 +2251,7 @@ spec:
                   type: object
                 type: array
               clocks:
-                description: The first few targets that look unwell and have no record yet.
+                description: The first few targets that look unhealthy and have no record yet.
                 items:
                   description: A `for` clock that is running.
                   properties:

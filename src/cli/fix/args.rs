@@ -18,6 +18,9 @@ pub struct Args {
     /// The target, such as daemonset/antrea-agent
     #[arg(value_name = "KIND/NAME")]
     pub target: Only,
+    /// The object's name, if it is not given with the kind
+    #[arg(value_name = "NAME")]
+    pub name: Option<String>,
     /// Its namespace, instead of the context's
     #[arg(long, short)]
     pub namespace: Option<String>,

@@ -172,5 +172,5 @@ fn interruption(before: &RecordStatus) -> String {
     let running = before.plan.iter().flat_map(|plan| &plan.steps).find(|step| step.state == StepState::Running);
     let counted = running.and_then(|step| step.done.zip(step.total));
     let counted = counted.map_or(String::new(), |(done, total)| format!(" with {done} of {total} done"));
-    format!("stopped{counted} ({}); the temporary changes are undone, and the same command carries on", before.message)
+    format!("stopped{counted} ({}); the temporary changes are undone; run the same command to continue", before.message)
 }

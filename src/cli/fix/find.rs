@@ -9,15 +9,12 @@ use super::{
     outcome::{Outcome, Summary},
 };
 use crate::{
-    api::{ClusterId, INSTALL_LABEL, OnFailure, Phase, Problem, Target},
+    api::{INSTALL_LABEL, OnFailure, Phase, Problem, Target},
     cli::{outcome::Error, presence::Presence},
     cluster::{
         ApiError, ApiServer, Connection, Ignored, Object, Query, ReadError, Reader, Scope, Weight, decode, views,
     },
-    engine::{
-        Depth, GatherRequest, Key, Verdict, after,
-        marker::{self, Marker},
-    },
+    engine::{Depth, GatherRequest, Key, Verdict, after, marker, marker::Marker},
     operator::RECORDS,
     runbooks::Registry,
     survey::PATIENCE,
@@ -63,18 +60,7 @@ pub async fn target(
     if args.on_failure == Some(OnFailure::Restore) && problems.contains(&Problem::StatefulSetRolloutStalled) {
         return Err(Error::Usage("--on-failure restore is for DaemonSets only".to_owned()));
     }
-    let (api_version, kind) = (kind.preferred_api_version(), kind.name.to_string());
-    Ok((
-        Target {
-            api_version,
-            kind,
-            namespace: meta.namespace,
-            name: meta.name,
-            uid: meta.uid,
-            cluster: ClusterId::Local,
-        },
-        keys,
-    ))
+    Ok((kind.target(&meta), keys))
 }
 
 pub enum Diagnosis {
@@ -116,7 +102,7 @@ pub async fn diagnose(
             Verdict::Stuck(diagnosis) if diagnosis.certainty.is_ripe(PATIENCE, now) => {
                 let message = match args.action {
                     Some(action) => format!("{action} does not cure {}", key.problem),
-                    None => format!("no repair cures {}, so follow the advice", key.problem),
+                    None => format!("no repair fixes {}, so follow the advice", key.problem),
                 };
                 summary = Summary {
                     problem: Some(key.problem),
@@ -131,8 +117,10 @@ pub async fn diagnose(
                 is_marked = true;
             }
             Verdict::Stuck(_) | Verdict::Undecided if !is_marked && summary.problem.is_none() => {
-                summary =
-                    summary.saying(Outcome::Held, format!("{target} is neither stuck nor well yet; look again later"));
+                summary = summary.saying(
+                    Outcome::Held,
+                    format!("{target} is still changing, so there is nothing to repair yet; try again later"),
+                );
             }
             Verdict::Stuck(_) | Verdict::Undecided | Verdict::Healthy => {}
         }

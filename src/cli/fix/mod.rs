@@ -39,7 +39,8 @@ use store::LocalStore;
 
 const ANOTHER_RUN: &str = "another run of `unsnag fix` is repairing it";
 
-pub async fn run(clusters: &Clusters, args: Args) -> super::Outcome {
+pub async fn run(clusters: &Clusters, mut args: Args) -> super::Outcome {
+    args.target = args.target.and_name(args.name.take())?;
     let context = clusters.only()?;
     let cluster: Rc<dyn ApiServer> =
         Rc::new(LiveCluster { metrics: args.prometheus.open()?, ..LiveCluster::unfenced(context.connection.clone()) });
@@ -138,7 +139,7 @@ impl Fix<'_> {
                 if settings == self.settings(key) {
                     self.screen.say("That run was stopped midway, and this is its plan.");
                     self.screen.plan(&Summary::of(&self.target, key, status).saying(Outcome::Planned, ""));
-                    run.action = run.record.planned_action().filter(|_| self.ask("Carry on with it?").unwrap_or(false));
+                    run.action = run.record.planned_action().filter(|_| self.ask("Continue it?").unwrap_or(false));
                 }
             }
             None => self.undo_leftovers(key, &run.identity).await?,
@@ -205,7 +206,7 @@ impl Fix<'_> {
         let signals = if action.is_some() { Signals::catch()? } else { Signals::default() };
         let claim = match Claim::take(self.cluster.clone(), &record.target, identity.install(), dead.as_ref()).await {
             Ok(claim) => Some(claim),
-            Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => return Ok(held(ANOTHER_RUN)),
+            Err(error) if error.is_conflict() => return Ok(held(ANOTHER_RUN)),
             Err(ApiError::Forbidden(_) | ApiError::Refused(_)) if dead.is_none() => {
                 self.screen.say("You may not create a Lease here, so a run that is killed is undone, and not resumed.");
                 None

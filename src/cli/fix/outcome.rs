@@ -46,10 +46,7 @@ impl Summary {
 
     /// For a record that has come to rest, or for a preview.
     pub fn of(target: &Target, key: &Key, status: RecordStatus) -> Self {
-        let has_failed = status
-            .attempts
-            .last()
-            .is_some_and(|it| matches!(it.outcome, Some(api::Outcome::Failed | api::Outcome::Undone)));
+        let has_failed = status.attempts.last().is_some_and(|it| it.outcome.is_some_and(api::Outcome::is_failure));
         let is_done_in_part = status.attempts.last().is_some_and(|it| it.outcome == Some(api::Outcome::Succeeded));
         let (outcome, message) = match (State::of(&status), status.phase) {
             (State::Running, _) => (Outcome::Planned, "no check holds this plan, and nothing was changed".to_owned()),

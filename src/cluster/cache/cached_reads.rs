@@ -26,7 +26,8 @@ const POLL_REST: u32 = 4;
 /// However slow or numerous the polls are, a repair's facts and a resting record's get no older than these.
 const OLDEST_IN_A_REPAIR: Duration = Duration::from_secs(20);
 const OLDEST_AT_REST: Duration = Duration::from_secs(300);
-/// A list of the nodes costs as much as five minutes of their heartbeats.
+/// A list of the nodes costs as much as this long a watch of their heartbeats.
+const LIST_IN_HEARTBEATS: Duration = Duration::from_secs(5 * 60);
 const OLDEST_WHEN_QUIET: Duration = Duration::from_secs(30 * 60);
 /// After this, a read at rest no longer waits for the one before it.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
@@ -92,7 +93,7 @@ impl CachedReads {
             None => self.cache.collection(T::KIND, Selection::List(query.clone()), Decoder::slim::<T>()),
         };
         match (T::HAS_HEARTBEATS, self.freshness) {
-            (true, Freshness::Quiet) => self.read_unwatched(&collection).await?,
+            (true, Freshness::Quiet) if self.can_go_unwatched(&collection) => self.read_unwatched(&collection).await?,
             (true, _) => {
                 self.seen.subscriptions.borrow_mut().watch_users.push(collection.watch_user());
                 self.read(&collection).await?;
@@ -144,12 +145,20 @@ impl CachedReads {
         self.subscribe(collection)
     }
 
+    fn can_go_unwatched(&self, collection: &Collection) -> bool {
+        let Some(last) = collection.last_read.borrow().clone().filter(|last| last.result.is_ok()) else { return false };
+        match collection.is_watched() {
+            // A watch that had to be opened again may soon be needed once more.
+            true => collection.unwatched_at.get().is_none() || last.began.elapsed() > LIST_IN_HEARTBEATS,
+            false => self.seen.target_changed.get() <= collection.last_current(),
+        }
+    }
+
     /// Opens no watch, and keeps none open.
     async fn read_unwatched(&self, collection: &Rc<Collection>) -> Result<(), ReadError> {
         if !collection.is_watched() {
             let _turn = collection.reading.lock().await;
-            let read_at = collection.last_read.borrow().as_ref().map(|last| last.began);
-            if read_at.max(collection.unwatched_at.get()).is_none_or(|at| at.elapsed() > OLDEST_WHEN_QUIET) {
+            if collection.last_current().is_none_or(|at| at.elapsed() > OLDEST_WHEN_QUIET) {
                 collection.read(self.freshness).await?;
             }
             self.note(Freshness::Quiet);

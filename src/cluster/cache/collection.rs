@@ -119,6 +119,11 @@ impl Collection {
         matches!(*self.watch.borrow(), Watch::Open { .. })
     }
 
+    /// For one without a watch, when it was last known to be current.
+    pub fn last_current(&self) -> Option<Instant> {
+        self.last_read.borrow().as_ref().map(|last| last.began).max(self.unwatched_at.get())
+    }
+
     pub fn is_touched_by(&self, write: &Write) -> bool {
         let query = match &self.selection {
             _ if self.kind != *write.kind || matches!(write.verb, Verb::DryRun(_)) => return false,
@@ -140,7 +145,7 @@ impl Collection {
     pub async fn read(&self, freshness: Freshness) -> Result<(), ReadError> {
         let (began, last) = (Instant::now(), self.last_read.borrow().clone());
         if let Some(last) = last.filter(|last| last.bytes > SMALL_LIST_BYTES && self.is_watched())
-            && matches!(self.selection, Selection::List(_))
+            && !self.objects.borrow().is_kept_whole()
             && freshness != Freshness::Relisted
         {
             if self.catch_up().await {

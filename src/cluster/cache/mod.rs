@@ -28,6 +28,8 @@ use objects::Decoder;
 
 /// How many watches suspects and waiting records may hold, since each takes a connection. The rest is polled.
 const RESTING_WATCHES: usize = 256;
+/// The same for all managed and workload clusters together.
+const RESTING_WATCHES_BESIDE: usize = 128;
 /// Once those are taken, a hub may be polling a thousand clusters.
 const REST_WHEN_CROWDED: Duration = Duration::from_secs(60);
 /// Reads that run together each open a connection, which then stays open.
@@ -60,7 +62,8 @@ impl Cache {
     /// Its watches are local tasks, so it must be used inside a `LocalSet`.
     pub fn new(connection: Connection) -> Self {
         let (collections, first_comers, offered, of_workloads) = Default::default();
-        let [places, places_beside] = [(); 2].map(|()| Arc::new(Semaphore::new(RESTING_WATCHES)));
+        let [places, places_beside] =
+            [RESTING_WATCHES, RESTING_WATCHES_BESIDE].map(|count| Arc::new(Semaphore::new(count)));
         let (places_for_small, resting_reads) = (places.clone(), Semaphore::new(Semaphore::MAX_PERMITS));
         Self {
             connection,
@@ -89,7 +92,8 @@ impl Cache {
     pub fn of_workload(&self, kubeconfig_digest: String, connection: &Connection) -> Rc<Self> {
         let known = self.of_workloads.borrow().get(&kubeconfig_digest).and_then(Weak::upgrade);
         known.unwrap_or_else(|| {
-            let cache = Rc::new(self.beside(connection.clone()));
+            // One bad package can fail in every cluster, so their large collections share the places too.
+            let cache = Rc::new(Self { places: self.places_beside.clone(), ..self.beside(connection.clone()) });
             insert(&self.of_workloads, kubeconfig_digest, &cache);
             cache
         })

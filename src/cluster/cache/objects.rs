@@ -24,7 +24,7 @@ impl<T: Slim> View for T {
     }
 }
 
-/// An object that is read by its name is kept whole.
+/// An object that is read by its name, or may be written to, is kept whole.
 #[derive(PartialEq)]
 pub struct Whole {
     identity: Identity,
@@ -92,6 +92,11 @@ impl Objects {
 
     pub fn views<T: 'static>(&self) -> impl Iterator<Item = Rc<T>> {
         self.views.iter().filter_map(|view| (view.clone() as Rc<dyn Any>).downcast().ok())
+    }
+
+    /// Such objects are what a repair acts on, so only a read past the API server's own cache confirms them.
+    pub fn is_kept_whole(&self) -> bool {
+        self.decode.view == TypeId::of::<Whole>()
     }
 
     pub fn contains(&self, namespace: &str, name: &str) -> bool {

@@ -13,8 +13,8 @@ use std::{
 use tokio::sync::OnceCell;
 
 use super::{
-    ApiError, ApiServer, CachedReads, Gap, Ignored, Kind, Location, Meta, Object, Purpose, Query, Read, ReadError,
-    Recorder, Resource, Scope, SecretKey, Unread, Weight, decode, dump::Dump, object::decode_view,
+    ApiError, ApiServer, CachedReads, Gap, Kind, Location, Meta, Purpose, Query, Read, ReadError, Recorder, Resource,
+    Scope, SecretKey, Unread, Weight, decode_meta, dump::Dump, object::decode_view,
 };
 use crate::api::UNDO_ANNOTATION;
 
@@ -116,9 +116,9 @@ impl Reader {
     /// Reads an object's metadata, and keeps the object for each later `get` of it.
     pub async fn prefetch(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Meta>, ReadError> {
         let json = unless_unserved(self.get_json_cached(kind, namespace, name).await)?;
-        let object = json.as_deref().map(decode::<Object<Ignored, Ignored>>).transpose();
+        let meta = json.as_deref().map(decode_meta).transpose();
         self.keep(kind, namespace, name, json);
-        Ok(object.map_err(|why| ReadError::malformed(kind, &why))?.map(|object| object.metadata))
+        meta.map_err(|why| ReadError::malformed(kind, &why))
     }
 
     /// Answers each later `get` of this object.

@@ -40,7 +40,7 @@ pub fn recover(
         }
         RecoveryState::Write(_) => {}
         RecoveryState::Waiting => status.damage = damage,
-        RecoveryState::Unwell(message) => {
+        RecoveryState::Unhealthy(message) => {
             status.damage = damage;
             if has_failed {
                 status.message = message;

@@ -66,7 +66,7 @@ pub fn assess(situation: &Situation, status: &mut RecordStatus) -> Turn {
             // How an attempt ended is worth more than this.
             if status.attempts.is_empty() {
                 status.message =
-                    "the target has changed, and is neither stuck nor well yet; the causes are as last seen".to_owned();
+                    "the target has changed and is not healthy yet, so unsnag waits; the causes shown are the earlier ones".to_owned();
             }
             idle()
         }
@@ -210,7 +210,7 @@ fn is_retried(situation: &Situation, status: &RecordStatus) -> bool {
 /// Failed attempts that nobody has asked to go past, and whose inputs are not known to have changed.
 fn standing_failures(status: &RecordStatus, passed: u32, case: &dyn Repair) -> Vec<Attempt> {
     let stands = |attempt: &&Attempt| {
-        matches!(attempt.outcome, Some(Outcome::Failed | Outcome::Undone))
+        attempt.outcome.is_some_and(Outcome::is_failure)
             && attempt.number > passed
             && match subject::compare(attempt.subject == case.subject(), &attempt.inputs, case.inputs()) {
                 Comparison::Same => true,

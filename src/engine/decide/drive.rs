@@ -89,7 +89,7 @@ impl Driver<'_> {
             show_missing_right(self.situation, self.status, error);
         } else if now >= after(since, timeout.0.max(UNWATCHED)) {
             let outcome = if self.changed_at().is_some() { Outcome::Failed } else { Outcome::Stopped };
-            let message = format!("the target was not seen for {timeout}, so how it stands is not known: {error}");
+            let message = format!("the target could not be read for {timeout}, so its health is unknown: {error}");
             return self.end(outcome, Reason::Unreadable, &message);
         } else if now >= after(since, UNWATCHED) {
             if !is_undone {
@@ -137,6 +137,7 @@ impl Driver<'_> {
             Next::Restore(_) => Some(Activity::Restoring),
             Next::Wait(wait) => Some(wait.activity),
             Next::Cleanup(_)
+            | Next::Relist
             | Next::Hold(_)
             | Next::Done(_)
             | Next::DoneInPart(_)
@@ -144,7 +145,7 @@ impl Driver<'_> {
             | Next::Superseded(_) => None,
         };
         if context.inputs == Comparison::Changed && matches!(activity, Some(Activity::Checking | Activity::Acting)) {
-            return self.stop(Reason::Superseded, "what was to change is no longer what was planned for");
+            return self.stop(Reason::Superseded, "the target has changed since the plan was made");
         }
         // A ring may let a probe go ahead to learn an image's digest. A pod goes only on what is known.
         let change = || match activity {
@@ -172,6 +173,10 @@ impl Driver<'_> {
         let is_running = self.state() == State::Running;
         if is_running && self.status.plan.as_mut().is_some_and(|plan| progress::advance(plan, &step)) {
             self.run.progress_at = context.now;
+            // The message still names what was waited for, which is now done.
+            if step.count.is_some_and(|(done, _)| done > 0) {
+                self.status.message = format!("{action} continues");
+            }
         }
 
         let send_all = |write, rest, role| {
@@ -187,6 +192,7 @@ impl Driver<'_> {
         match step.next {
             Next::Check(write) => send(write, Role::Check),
             Next::Confirm => Turn::Done(Instruction::Confirm(Freshness::Confirmed)),
+            Next::Relist => Turn::Done(Instruction::Confirm(Freshness::Relisted)),
             Next::Restore(mut writes) if !writes.is_empty() => send_all(writes.remove(0), writes, Role::Gated),
             Next::Restore(_) => situation.requeue(Poll::Active, None),
             Next::Change(write) => {
@@ -242,7 +248,7 @@ impl Driver<'_> {
         if refusal.is_none() {
             self.run.progress_at = context.now;
             self.show_causes(Vec::new());
-            set_phase(self.status, Phase::Running, context.action, &format!("{} goes on", context.action));
+            set_phase(self.status, Phase::Running, context.action, &format!("{} continues", context.action));
         }
         refusal
     }

@@ -29,7 +29,7 @@ pub fn note_failure(situation: &Situation, status: &mut RecordStatus) -> Option<
     let is_to_blame = |reason: &str| FAULTS_OF_THE_CHANGE.contains(&reason);
     let has_failed = match &status.run {
         Some(run) => run.is_restoring || run.ending.as_ref().is_some_and(|ending| is_to_blame(&ending.reason)),
-        None => matches!(attempt.outcome, Some(Outcome::Failed | Outcome::Undone)) && is_to_blame(&status.reason),
+        None => attempt.outcome.is_some_and(Outcome::is_failure) && is_to_blame(&status.reason),
     };
     let change = status.change.as_mut().filter(|_| has_failed)?;
     if change.failed.as_ref().is_none_or(|failed| failed.attempt != attempt.number) {

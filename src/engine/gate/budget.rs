@@ -63,7 +63,7 @@ impl Load {
         let message = match &self.rival {
             Some(Rival { record, install: None }) => format!("waits for {record}, which is repairing the same object"),
             Some(Rival { record, install: Some(install) }) => format!(
-                "waits for {record}, by which the install {install} has the same object in hand; if that install is \
+                "waits for {record}, a record of the install {install} for the same object; if that install is \
                  gone, run `kubectl delete remediation {}`",
                 quote(record)
             ),

@@ -147,8 +147,10 @@ impl<'a> EffectivePolicy<'a> {
         let name = &self.name;
         let message = match &self.pause {
             _ if self.ignored => format!("the target or its namespace is annotated {IGNORE_ANNOTATION}"),
-            _ if self.spec.suspend => format!("policy {name} is suspended; it goes on when spec.suspend is unset"),
-            Some(pause) => format!("policy {name} is {pause}; it goes on after `unsnag resume {name}`"),
+            _ if self.spec.suspend => {
+                format!("policy {name} is suspended; repairs continue when spec.suspend is unset")
+            }
+            Some(pause) => format!("policy {name} is {pause}; repairs continue after `unsnag resume {name}`"),
 
             _ if self.may_be_stale => {
                 format!("policy {name} may differ from your values; `unsnag status` says what to do")
@@ -185,8 +187,7 @@ impl<'a> EffectivePolicy<'a> {
     }
 
     pub fn outside_window(&self, now: Timestamp) -> Option<Hold> {
-        let next =
-            self.next_window_change(now).map_or("the policy's windows are fixed".to_owned(), |at| at.to_string());
+        let next = self.next_window_change(now).map_or("you correct spec.windows".to_owned(), |at| at.to_string());
         let message = format!("outside the policy's windows until {next}");
         (!window::is_open(&self.spec.windows, now)).then(|| Hold::new(HoldReason::OutsideWindow, message))
     }

@@ -311,7 +311,7 @@ impl Pass<'_> {
     }
 }
 
-/// A controller that reacts to the change may well be quicker, so a conflict is tried again on a fresh copy.
+/// A controller that reacts to the change may be quicker, so a conflict is tried again on a fresh copy.
 async fn follow_up(case: &dyn Repair, reader: &Reader, change: &Write, mut object: String) -> Option<()> {
     for _ in 0..FOLLOW_UP_TRIES {
         let Err(ApiError::Conflict(_)) = send(reader, &case.pods()?.follow_up(change, &object)?, Purpose::Undo).await

@@ -9,7 +9,11 @@ use tracing::info;
 use crate::{
     api::{HoldReason, RecordStatus},
     cluster::{ApiError, ApiServer, CachedReads, Freshness, Purpose, Reader, Subscriptions, Verb, Write},
-    engine::{Identity, Key, Reason, Record, Requeue, Runbook, Store, gate::Policies, size, timeline},
+    engine::{
+        Identity, Key, Reason, Record, Requeue, Runbook, Store,
+        gate::{self, Policies},
+        size, timeline,
+    },
 };
 
 /// How long a change of ours acts by itself on the word of watches, which can fall silent.
@@ -119,7 +123,9 @@ impl<'a> Pass<'a> {
         let is_quiet = self.memory.active_at.is_some_and(|at| self.began.duration_since(at) >= QUIET_AFTER);
         let usual = match record {
             Some(record) if record.has_run() => Freshness::Watched,
-            Some(record) if is_quiet && record.status.as_ref().is_some_and(needs_no_news_of_nodes) => Freshness::Quiet,
+            Some(record) if is_quiet && record.status.as_ref().is_some_and(|it| !self.may_wait_for_nodes(it)) => {
+                Freshness::Quiet
+            }
             _ => Freshness::AtRest,
         };
         let freshness = self.memory.must_confirm.unwrap_or(usual);
@@ -130,6 +136,17 @@ impl<'a> Pass<'a> {
             .filter(|_| self.trusts_record)
             .for_each(|cached_reads| cached_reads.note(Freshness::Watched));
         self.engine.reader().through(cached_reads)
+    }
+
+    /// A change to a node can end a check's hold, make an action fit, or show that damage has healed.
+    fn may_wait_for_nodes(&self, status: &RecordStatus) -> bool {
+        let key = self.engine.key;
+        let mut holds = status.would_hold.iter().map(|hold| &hold.reason).chain([&status.reason]);
+        let rules = gate::candidates(&self.policies.readable, key.id(), &key.namespace, &key.name);
+        !status.damage.is_empty()
+            || holds.any(|reason| reason.parse() == Ok(HoldReason::Unsafe))
+            || Reason::DoneInPart.is_given_by(status)
+            || (Reason::NoAction.is_given_by(status) && rules.iter().any(|it| !it.rule.actions.is_empty()))
     }
 
     pub fn keep_subscriptions(&mut self, reader: &Reader) {
@@ -177,12 +194,6 @@ impl<'a> Pass<'a> {
         self.remember(Some(record));
         Ok(())
     }
-}
-
-/// A change to a node can end a check's hold, or show that damage has healed. It ends no other wait.
-fn needs_no_news_of_nodes(status: &RecordStatus) -> bool {
-    let is_open_to_nodes = status.reason.parse() == Ok(HoldReason::Unsafe) || Reason::DoneInPart.is_given_by(status);
-    status.damage.is_empty() && !is_open_to_nodes
 }
 
 /// Sends a write to the cluster from which `reader` read its facts.

@@ -9,7 +9,7 @@ mod undo;
 
 pub use context::{Engine, Memory};
 
-use super::{Error, Poll, Requeue, settle::is_conflict};
+use super::{Error, Poll, Requeue};
 use context::{Pass, Round};
 
 /// Gives other keys a turn, and slows down a write that keeps conflicting.
@@ -38,7 +38,7 @@ impl Engine<'_> {
                     awaits_evidence = next.poll == Poll::Active && (pass.changed || !pass.has_confirmed);
                 }
                 // Someone approved or deleted the record just now.
-                Err(Error::Record(conflict)) if is_conflict(&conflict) => {
+                Err(Error::Record(conflict)) if conflict.is_conflict() => {
                     (pass.memory.running, pass.memory.record) = (None, None);
                     continue;
                 }

@@ -13,7 +13,7 @@ use crate::{
         Error, Record, Undo, UndoRequest, after, claim,
         gather::{self, Evidence},
         marker::{self, Marker},
-        settle::{self, is_conflict},
+        settle,
     },
 };
 
@@ -46,7 +46,7 @@ pub async fn send_all(reader: &Reader, writes: &[Write]) -> Result<bool, Error> 
     for (write, reply) in writes.iter().zip(replies) {
         match reply {
             Ok(_) => {}
-            Err(error) if is_conflict(&error) => has_conflict = true,
+            Err(error) if error.is_conflict() => has_conflict = true,
             Err(error) => return Err(Error::Write(write.to_string(), error)),
         }
     }
@@ -127,7 +127,7 @@ impl Pass<'_> {
         let status = settle::undo(status, &error, self.failing_for(), self.engine.now());
         match self.save(record, status).await {
             // The record that we remember is out of date.
-            Err(conflict) if is_conflict(&conflict) => conflict.into(),
+            Err(conflict) if conflict.is_conflict() => conflict.into(),
             _ => error,
         }
     }

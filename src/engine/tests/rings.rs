@@ -45,7 +45,7 @@ struct Cluster {
     /// The last is the template.
     history: Vec<Spec>,
     running: Spec,
-    well_since: Timestamp,
+    healthy_since: Timestamp,
     is_unreadable: bool,
     records: RecordSummary,
 }
@@ -60,18 +60,24 @@ impl Cluster {
     }
 
     fn member(&self, now: Timestamp) -> RingMember<'_> {
-        let (template, is_well) = (self.wanted().fields(), self.is_rolled_out());
+        let (template, is_healthy) = (self.wanted().fields(), self.is_rolled_out());
         let inspection = Inspection {
             revision: format!("{} {}", self.name, self.history.len()),
             template: template.clone(),
             earlier: self.history.iter().rev().skip(1).map(Spec::fields).collect(),
             pulled: self.running.pulled().map(|it| ("image".to_owned(), it)).into_iter().collect(),
-            health: if is_well { BakeHealth::WellSince(self.well_since) } else { BakeHealth::Rolling },
+            health: if is_healthy { BakeHealth::HealthySince(self.healthy_since) } else { BakeHealth::Rolling },
         };
         let look = Look { at: now, facts: Some(ClusterFacts::of(&inspection)), health: inspection.health };
         let (images, look) = (template.image_names(), Some(Rc::new(look)));
-        let seen =
-            SeenTarget { template: template.id(), images, is_complete: is_well, is_well, ran_well: vec![], look };
+        let seen = SeenTarget {
+            template: template.id(),
+            images,
+            is_complete: is_healthy,
+            is_healthy,
+            ran_healthy: vec![],
+            look,
+        };
         let target =
             if self.is_unreadable { TargetState::Unreadable("timeout".into()) } else { TargetState::Seen(seen) };
         RingMember { cluster: &self.name, ring: self.ring, target, records: self.records.clone() }
@@ -99,7 +105,7 @@ impl Fleet {
             ring: *ring,
             history: vec![Spec(spec.to_string())],
             running: Spec(spec.to_string()),
-            well_since: time("01:00:00"),
+            healthy_since: time("01:00:00"),
             is_unreadable: false,
             records: RecordSummary::default(),
         };
@@ -127,7 +133,7 @@ impl Fleet {
 
     fn roll(&mut self, cluster: usize) {
         let cluster = &mut self.clusters[cluster];
-        (cluster.running, cluster.well_since) = (cluster.wanted().clone(), self.now);
+        (cluster.running, cluster.healthy_since) = (cluster.wanted().clone(), self.now);
     }
 
     fn run(&mut self, cluster: usize, spec: &str, minutes: i64) {
@@ -180,7 +186,7 @@ fn a_ring_proves_the_values_that_it_has_baked_and_no_others() {
         (&["MTU=1", "MTU=1450"], "MTU=1", "MTU=1450", "goes"),
         (&["MTU=1 A=1"], "MTU=1 A=1", "A=1", "not run this value of MTU"),
         (&["MTU=1 A=1", "A=1"], "MTU=1 A=1", "A=1", "goes"),
-        (&["image=a:1"], "image=a:1", "image=a:2", "c0 has not got it, and runs a:1"),
+        (&["image=a:1"], "image=a:1", "image=a:2", "c0 does not have this change yet, and runs a:1"),
         (&["image=a:moved digest=1"], "image=a:1", "image=a:moved digest=2", "has another digest"),
         (&["image=net/a:2 digest=1"], "image=a:1", "image=other/a:2 digest=2", "has another digest"),
         (&["image=net/a:2"], "image=a:1", "image=other/a:2", "not run this value of image"),
@@ -189,8 +195,8 @@ fn a_ring_proves_the_values_that_it_has_baked_and_no_others() {
         (&["image=a:2 digest=1"], "image=a:1", "image=a:2 digest=2 arch=arm64", "unchecked"),
         (&["image=a:2"], "image=a:1", "image=a:2", "unchecked"),
         (&["image=a:2", "image=a:3 digest=3", "image=a:4"], "image=a:2", "image=a:3 digest=3", "goes"),
-        (&["image=a:2", "image=a:3 digest=3", "image=a:2"], "image=a:2", "image=a:3 digest=3", "has not got it"),
-        (&["image=a:2 A=1", "image=a:3", "image=a:2 A=2"], "image=a:2", "image=a:3", "has not got it"),
+        (&["image=a:2", "image=a:3 digest=3", "image=a:2"], "image=a:2", "image=a:3 digest=3", "does not have this change yet"),
+        (&["image=a:2 A=1", "image=a:3", "image=a:2 A=2"], "image=a:2", "image=a:3", "does not have this change yet"),
         (&["A=1", "A=2", "A=1"], "A=1", "A=2", "not run this value of A"),
         (&["A=1", "A=2 brief=1", "A=3"], "A=1", "A=2", "not run this value of A"),
         (&["A=1 B=1", "A=2 B=1", "A=3 B=2"], "A=1 B=1", "A=2 B=2", "not run this value of A"),
@@ -339,7 +345,7 @@ proptest! {
             fleet.wait(1);
             for ring in 0..2 {
                 let own: Vec<_> = fleet.clusters.iter().filter(|it| it.ring == ring).collect();
-                if own.iter().all(|it| after(it.well_since, seconds(60 * BAKE_MINUTES)) <= fleet.now) {
+                if own.iter().all(|it| after(it.healthy_since, seconds(60 * BAKE_MINUTES)) <= fleet.now) {
                     let shared = own[0].running.words().filter(|(name, value)| own.iter().all(|it| it.running.get(name) == Some(value)));
                     baked.insert((ring, shared.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>()));
                 }
@@ -366,7 +372,7 @@ proptest! {
                 6 => { let before = fleet.clusters[cluster].history.iter().rev().nth(1).map_or(spec, |it| it.0.clone()); to_ring(&mut fleet, before) }
                 7 => fleet.deliver(cluster, &spec),
                 8 => fleet.clusters[cluster].is_unreadable ^= true,
-                9 => fleet.clusters[cluster].well_since = fleet.now,
+                9 => fleet.clusters[cluster].healthy_since = fleet.now,
                 10 => fleet.restart_hub(),
                 _ => fleet.ledger = Ledger::load("", &[]),
             }

@@ -13,11 +13,11 @@ const USUAL_PULL: SignedDuration = SignedDuration::from_mins(1);
 impl Workload {
     pub async fn read_events(&mut self, reader: &Reader) -> Result<(), ReadError> {
         let now = self.read_at;
-        let is_unwell = |pod: &Pod| match pod.metadata.deletion_timestamp {
+        let is_unhealthy = |pod: &Pod| match pod.metadata.deletion_timestamp {
             Some(deadline) => deadline < now,
             None => !pod.is_ready() || pod.stability(now) != Stability::Steady,
         };
-        if self.lacks_pods() || self.pods().any(is_unwell) {
+        if self.lacks_pods() || self.pods().any(is_unhealthy) {
             self.read_warnings(reader).await?;
         }
         let may_be_pulling = |pod: &Pod| {

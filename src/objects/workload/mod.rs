@@ -176,7 +176,7 @@ impl Workload {
         }
     }
 
-    /// Adds Events, claims and neighbours, when some pod is unwell or missing.
+    /// Adds Events, claims and neighbours, when some pod is unhealthy or missing.
     async fn with_clues(self, reader: &Reader) -> Result<Self, ReadError> {
         // On the heap, since every future that awaits it would be as large.
         Box::pin(self.read_clues(reader)).await

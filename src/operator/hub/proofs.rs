@@ -155,10 +155,11 @@ impl Hub {
         let is_due = cluster.inspected.borrow().get(&id).is_none_or(|Inspected { version, template, look }| {
             let gap = (ring.bake().0 / 10).clamp(USUAL_GAP, seconds(300));
             // A rollout or a busy autoscaler changes the counters all the time.
-            let has_come_up = health.is_well && !matches!(look.health, BakeHealth::WellSince(_));
+            let has_come_up = health.is_healthy && !matches!(look.health, BakeHealth::HealthySince(_));
             let has_changed = *template != health.template
                 || (*version != health.version && (has_come_up || after(look.at, USUAL_GAP) <= now));
-            let is_open = ends_at.is_some() || !matches!(look.health, BakeHealth::WellSince(_) | BakeHealth::Rolling);
+            let is_open =
+                ends_at.is_some() || !matches!(look.health, BakeHealth::HealthySince(_) | BakeHealth::Rolling);
             let has_ended = ends_at.is_some_and(|end| look.at < end && end <= now);
             // While a repair runs there, only a new template is news.
             let is_needless = member.records.open.is_some() && *template == health.template;

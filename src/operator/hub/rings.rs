@@ -75,11 +75,11 @@ fn target_state(cluster: &TargetCluster, key: &Key, policy: &str, records: &Reco
     };
     // The old pods on skipped nodes hold no ring.
     let has_skipped = records.done_in_part.as_ref().is_some_and(|(images, _)| *images == first.images);
-    let is_well = targets.health_of(key).all(|it| if has_skipped { it.is_available } else { it.is_well });
+    let is_healthy = targets.health_of(key).all(|it| if has_skipped { it.is_available } else { it.is_healthy });
     let inspected = cluster.inspected.borrow();
     let is_current = |it: &&Inspected| {
         let is_as_then = match it.look.health {
-            BakeHealth::WellSince(_) => is_well,
+            BakeHealth::HealthySince(_) => is_healthy,
             BakeHealth::Rolling => !first.is_complete,
             BakeHealth::Unknown(_) | BakeHealth::Troubled(_) => true,
         };
@@ -89,8 +89,8 @@ fn target_state(cluster: &TargetCluster, key: &Key, policy: &str, records: &Reco
         template: first.template.clone(),
         images: first.images.clone(),
         is_complete: first.is_complete || has_skipped,
-        is_well,
-        ran_well: first.ran_well.clone(),
+        is_healthy,
+        ran_healthy: first.ran_healthy.clone(),
         look: inspected.get(&(policy.to_owned(), key.object())).filter(is_current).map(|it| it.look.clone()),
     })
 }
@@ -178,7 +178,7 @@ impl Hub {
     }
 
     /// Asks the key's own cluster, and each one of an earlier ring, whether its watch has told the truth. A watch on a
-    /// cluster that has died looks the same as one on a cluster where all is well.
+    /// cluster that has died looks the same as one on a cluster where all is healthy.
     pub async fn confirm_earlier_rings(&self, key: &Key, policy: &str) {
         let Some(own) = self.cluster(&key.cluster) else { return };
         let Some(own_ring) = ring_of(&own, policy).filter(|ring| *ring > 0) else { return };

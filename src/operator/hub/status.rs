@@ -53,7 +53,7 @@ impl Hub {
             } += 1;
             let rival = self.members.borrow().get(&cluster.id).and_then(|it| it.conflicts.get(policy).cloned());
             status.conflicts.extend(rival.map(|rival| {
-                format!("{} and {rival} are one cluster in different rings, so it is in the later", cluster.id)
+                format!("{} and {rival} are the same cluster in different rings, so the later ring applies", cluster.id)
             }));
             status.clusters.extend((note.state != ClusterState::Healthy).then(|| note.clone()));
         }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     api::{Phase, RecordStatus, Target},
-    cluster::{Kind, Write},
+    cluster::{Kind, Write, or_default_namespace},
     engine::{Record, RunbookId},
     text::clip,
 };
@@ -22,7 +22,7 @@ pub fn of(
 ) -> Write {
     let (target, name) = (cluster.unwrap_or(&record.target), &record.name);
     let subject = cluster.map(|_| format!(" of {}", record.target)).unwrap_or_default();
-    let namespace = if target.namespace.is_empty() { "default" } else { &target.namespace };
+    let namespace = or_default_namespace(&target.namespace);
     let is_trouble = matches!(status.phase, Phase::Observed | Phase::Waiting | Phase::Failed);
     let cause = status.causes.first().filter(|_| is_trouble).map(|cause| format!(" Cause: {}.", cause.message));
     let message = format!("{problem}{subject} ({name}): {}.{}", status.message, cause.unwrap_or_default());

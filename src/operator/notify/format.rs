@@ -93,7 +93,8 @@ mod tests {
 
     #[test]
     fn records_with_one_cause_share_a_message_and_a_failure_comes_first() {
-        let mut notices = vec![notice("Succeeded", "well", "OnDelete", ""), notice("Failed", "other", "Evicted", "")];
+        let mut notices =
+            vec![notice("Succeeded", "healthy", "OnDelete", ""), notice("Failed", "other", "Evicted", "")];
         notices.extend((0..200).map(|number| notice("Failed", &format!("r{number}"), "CrashLoop", "it exits")));
         let bodies: Vec<_> = messages(notices).iter().map(|it| Format::Slack.body(it)).collect();
         let shown =

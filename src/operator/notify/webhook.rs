@@ -36,7 +36,7 @@ pub fn read_url(file: &Path) -> Result<Url, PostError> {
 }
 
 pub async fn post(mut url: Url, format: Format, body: &Value) -> Result<(), PostError> {
-    // Otherwise Discord says that all is well before it has looked.
+    // Otherwise Discord says that all is healthy before it has looked.
     if format == Format::Discord && url.query_pairs().all(|(key, _)| key != "wait") {
         url.query_pairs_mut().append_pair("wait", "true");
     }

@@ -188,10 +188,6 @@ fn compare_rollouts(changes: &mut Changes, was: &Rollout, is: &Rollout) {
     changes.set("rollout.metrics", [&old, &new], IfLess);
 }
 
-fn mode_of(ring: &Ring, of_policy: Mode) -> Mode {
-    ring.mode.map_or(of_policy, |own| own.min(of_policy))
-}
-
 fn compare_rings(changes: &mut Changes, (was, old_mode): (&[Ring], Mode), (is, new_mode): (&[Ring], Mode)) {
     let [old_names, new_names] = [was, is].map(|rings| Vec::from_iter(rings.iter().map(|ring| &ring.name)));
     for lost in old_names.iter().filter(|name| !new_names.contains(name)) {
@@ -199,7 +195,8 @@ fn compare_rings(changes: &mut Changes, (was, old_mode): (&[Ring], Mode), (is, n
     }
     // Its clusters may come from any of the other rings.
     for gained in is.iter().filter(|ring| !old_names.contains(&&ring.name)) {
-        let is_looser = |old: &Ring| mode_of(gained, new_mode) > mode_of(old, new_mode) || gained.bake() < old.bake();
+        let is_looser =
+            |old: &Ring| gained.mode_under(new_mode) > old.mode_under(new_mode) || gained.bake() < old.bake();
         changes.add(was.iter().any(is_looser), format!("rings gains {}", gained.name));
     }
     let pairs = || is.iter().filter_map(|new| Some((was.iter().find(|old| old.name == new.name)?, new)));
@@ -209,7 +206,7 @@ fn compare_rings(changes: &mut Changes, (was, old_mode): (&[Ring], Mode), (is, n
     for (old, new) in pairs() {
         changes.value(&format!("the bake of ring {}", new.name), old.bake(), new.bake(), IfLess);
         if old.mode != new.mode {
-            let (old_mode, new_mode) = (mode_of(old, old_mode), mode_of(new, new_mode));
+            let (old_mode, new_mode) = (old.mode_under(old_mode), new.mode_under(new_mode));
             changes.value(&format!("the mode of ring {}", new.name), old_mode, new_mode, IfMore);
         }
         if old.selector != new.selector {

@@ -158,7 +158,10 @@ fn for_engine(record: &Remediation, is_stored: bool) -> Record {
 fn stuck(target: Target, key: &Key, status: RecordStatus, is_under_way: bool) -> Stuck {
     let RecordStatus { phase, reason, message, mut causes, plan, would_hold, mut unchecked, .. } = status;
     if reason == HoldReason::MissingPermission.to_string() && !is_under_way {
-        unchecked.insert(0, "the operator's rights: this hold goes by yours, so the operator may start".to_owned());
+        unchecked.insert(
+            0,
+            "the operator's rights: this preview used your rights, so the operator may still start".to_owned(),
+        );
     }
     let outlook = match phase {
         _ if is_under_way => Outlook::UnderWay,

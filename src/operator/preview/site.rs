@@ -13,8 +13,8 @@ use super::{Merge, Request};
 use crate::{
     api::ClusterId,
     cluster::{
-        Connection, Ignored, Labels, LiveCluster, Meta, Namespace, Object, Query, ReadError, Reader, Resource, Unread,
-        Watched, decode,
+        Connection, Labels, LiveCluster, Meta, Namespace, Query, ReadError, Reader, Resource, Unread, Watched,
+        decode_meta,
         dump::{Dump, FILES},
     },
     engine::{
@@ -314,7 +314,7 @@ impl Site {
 
 /// With no more than policies go by.
 fn metadata(json: &str) -> Meta {
-    let mut meta = decode::<Object<Ignored, Ignored>>(json).unwrap_or_default().metadata;
+    let mut meta = decode_meta(json).unwrap_or_default();
     meta.annotations.retain(|key, _| key == crate::api::IGNORE_ANNOTATION);
     Meta { managed_fields: Vec::new(), ..meta }
 }

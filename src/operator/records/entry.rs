@@ -78,7 +78,7 @@ impl RecordEntry {
         let is_ours = install == install_label(own_install, &target.cluster);
         let created_at = record.creation_timestamp().map(|time| time.0);
         let last_change = status.attempts.last().and_then(|attempt| attempt.ended_at).or(created_at);
-        let has_failed = |outcome| matches!(outcome, Outcome::Failed | Outcome::Undone);
+        let has_failed = Outcome::is_failure;
         Some(Self {
             key: Key::new(id, kind, &target.namespace, &target.name).within(&target.cluster),
             uid: record.uid()?,

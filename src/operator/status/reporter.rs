@@ -218,7 +218,7 @@ impl Reporter {
             .await
         {
             // The watch is about to bring the change, and with it another round.
-            Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => return Ok(()),
+            Err(error) if error.is_conflict() => return Ok(()),
             reply => reply?,
         };
         self.reported.insert(uid, (status, Instant::now()));

@@ -46,11 +46,11 @@ pub struct TargetHealth {
     pub images: String,
     pub has_no_pods: bool,
     pub is_complete: bool,
-    /// Whether it is well but for pods of an old revision.
+    /// Whether it is healthy but for pods of an old revision.
     pub is_available: bool,
-    pub is_well: bool,
-    /// The ids of the last two templates that were well on all pods.
-    pub ran_well: Vec<String>,
+    pub is_healthy: bool,
+    /// The ids of the last two templates that were healthy on all pods.
+    pub ran_healthy: Vec<String>,
 }
 
 /// The latest inspection of a target.
@@ -76,20 +76,20 @@ impl TargetHealth {
             seen.suspicions.is_some() && problems.iter().all(is_stall) && rollout.is_none_or(|it| it.is_available);
         let (is_complete, has_no_pods) =
             (rollout.is_none_or(|it| it.is_complete), rollout.is_some_and(|it| it.wanted_pods == 0));
-        let is_well = is_available && problems.is_empty() && is_complete;
+        let is_healthy = is_available && problems.is_empty() && is_complete;
         let fields = rollout.map(|it| fields_of(&it.template)).unwrap_or_default();
         let (template, earlier) = (fields.id(), earlier.filter(|earlier| earlier.uid == seen.uid));
-        let mut ran_well = earlier.map(|earlier| earlier.ran_well.clone()).unwrap_or_default();
+        let mut ran_healthy = earlier.map(|earlier| earlier.ran_healthy.clone()).unwrap_or_default();
         // What it goes back from is no place to return to.
-        match ran_well.iter().position(|id| *id == template) {
-            Some(at) => ran_well.truncate(at + 1),
-            None if is_well && !has_no_pods => {
-                ran_well = ran_well.pop().into_iter().chain([template.clone()]).collect()
+        match ran_healthy.iter().position(|id| *id == template) {
+            Some(at) => ran_healthy.truncate(at + 1),
+            None if is_healthy && !has_no_pods => {
+                ran_healthy = ran_healthy.pop().into_iter().chain([template.clone()]).collect()
             }
             None => {}
         }
         let (uid, version, images) = (seen.uid.to_owned(), seen.version.to_owned(), fields.image_names());
-        Self { uid, version, template, images, has_no_pods, is_complete, is_available, is_well, ran_well }
+        Self { uid, version, template, images, has_no_pods, is_complete, is_available, is_healthy, ran_healthy }
     }
 }
 
@@ -99,7 +99,7 @@ mod tests {
     use crate::testing::{time, yaml};
 
     #[test]
-    fn only_a_template_that_ran_well_and_was_not_left_behind_is_one_to_return_to() {
+    fn only_a_template_that_ran_healthy_and_was_not_left_behind_is_one_to_return_to() {
         let mut health = None;
         for (image, is_complete, is_a_return) in [
             ("v1", true, true),
@@ -116,13 +116,13 @@ mod tests {
             let rollout = Some(RolloutState { template, wanted_pods: 3, is_available: true, is_complete });
             let seen = Seen { uid: "u", version: "", suspicions: Some(&[]), rollout };
             let next = TargetHealth::next(health.as_ref(), seen, time("10:00:00"));
-            assert_eq!(next.ran_well.contains(&next.template), is_a_return, "{image}");
+            assert_eq!(next.ran_healthy.contains(&next.template), is_a_return, "{image}");
             health = Some(next);
         }
     }
 
     #[test]
-    fn what_cannot_be_classified_is_not_well() {
+    fn what_cannot_be_classified_is_not_healthy() {
         let seen = Seen { uid: "u", version: "1", suspicions: None, rollout: None };
         assert!(!TargetHealth::next(None, seen, time("10:00:00")).is_available);
     }

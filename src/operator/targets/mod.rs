@@ -1,4 +1,4 @@
-//! The clusters that have targets, and the watches that tell which of those look unwell.
+//! The clusters that have targets, and the watches that tell which of those look unhealthy.
 
 mod cluster;
 mod health;

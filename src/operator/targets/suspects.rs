@@ -1,4 +1,4 @@
-//! The targets that look unwell, and since when.
+//! The targets that look unhealthy, and since when.
 
 use std::collections::BTreeMap;
 
@@ -169,7 +169,7 @@ mod tests {
     };
 
     #[test]
-    fn an_episode_outlasts_the_moments_in_which_its_target_looks_well() {
+    fn an_episode_outlasts_the_moments_in_which_its_target_looks_healthy() {
         let problem = Problem::RolloutBlocked;
         let watch = &Registry::built_in().watches_of(problem).next().unwrap().source.clone();
         let key = Key::new(problem, watch.kind.clone(), "ns", "agent");

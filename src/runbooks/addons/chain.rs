@@ -113,8 +113,7 @@ impl AddonChain {
                 chain.packages.push(package);
             }
         }
-        let (damage, journal) =
-            (request.damage.read::<AddonDamage>().ok(), request.journal.read::<AddonJournal>().unwrap_or_default());
+        let damage = request.damage.read::<AddonDamage>().ok();
         for set in sets {
             let damage = damage.as_ref().filter(|damage| damage.daemon_set == set.metadata.path());
             if marker::is_marked(&set.metadata)

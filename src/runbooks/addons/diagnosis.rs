@@ -24,16 +24,16 @@ impl AddonChain {
         self.rolls_of(package).map(|roll| roll.workload()).chain(&package.others)
     }
 
-    /// Whether the package failed waiting for workloads that are all well now.
+    /// Whether the package failed waiting for workloads that are all healthy now.
     pub fn has_recovered(&self, package: &Package) -> bool {
-        let is_well = |it: &Workload| {
+        let is_healthy = |it: &Workload| {
             [it.blocked(), it.stalled(), it.stalled_stateful_set()].iter().all(|verdict| *verdict == Verdict::Healthy)
         };
         errors::is_wait(&package.error)
             && !awaited(&package.error).is_empty()
             && unready_resources(self, package).is_empty()
             && package.has_all_workloads
-            && self.workloads_of(package).all(is_well)
+            && self.workloads_of(package).all(is_healthy)
     }
 
     fn causes(&self, addon: &Addon, package: &Package, fix: &Command) -> Vec<Cause> {
@@ -109,8 +109,8 @@ impl Facts {
         if self.troubled().next().is_none() {
             // Entries are dropped while their packages cannot be read, so a missing one proves nothing.
             let may_be_failing = |name| self.chain.as_ref().ok().is_none_or(|chain| chain.package(name).is_some());
-            let is_well = self.bootstrap.addons().next().is_some() && !self.bootstrap.unlisted().any(may_be_failing);
-            return if is_well { Verdict::Healthy } else { Verdict::Undecided };
+            let is_healthy = self.bootstrap.addons().next().is_some() && !self.bootstrap.unlisted().any(may_be_failing);
+            return if is_healthy { Verdict::Healthy } else { Verdict::Undecided };
         }
         let mut causes: Vec<_> = match &self.chain {
             Err(error) => vec![self.cut_off(error)],

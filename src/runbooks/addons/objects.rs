@@ -50,7 +50,7 @@ views! {
 
     pub struct Phase { pub exit_code: i32 }
 
-    pub struct Deploy { pub exit_code: i32, pub finished: bool, pub stdout: DeployStatusLine, pub kapp: Kapp }
+    pub struct Deploy { pub finished: bool, pub stdout: DeployStatusLine, pub kapp: Kapp }
 
     pub struct Kapp { pub associated_resources: Associated }
 

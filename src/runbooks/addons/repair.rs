@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Action, HoldReason},
-    cluster::{Location, Read, ReadError, Write},
+    cluster::{Freshness, Location, Read, ReadError, Write},
     engine::{
         Activity, Damage, Diagnose, Failure, Hold, Inputs, Next, Proposal, Repair, Step, StepContext, Verdict, after,
         seconds,
@@ -275,7 +275,13 @@ fn roll(chain: &AddonChain, daemon_set: &str, context: StepContext, journal: &mu
         return Step::first(Next::Superseded(format!("the DaemonSet {daemon_set} is gone")));
     };
     let context = StepContext { changed_at: context.changed_at.filter(|_| journal.begun), ..context };
-    let Step { stage, count, mut next } = roll.advance(&context, DeliberateSigns::MountsOnly, &mut journal.roll);
+    let step = roll.advance(&context, DeliberateSigns::MountsOnly, &mut journal.roll);
+    // The record stays open, so the engine does not know that this is a verdict, after which nothing is restored.
+    let is_relisted = chain.remote.as_ref().is_none_or(|remote| remote.freshness() == Freshness::Relisted);
+    if DaemonSetRepair::is_last_step(context.action, &step) && !is_relisted {
+        return Step { next: Next::Relist, ..step };
+    }
+    let Step { stage, count, mut next } = step;
     if let Next::Done(_) | Next::DoneInPart(_) = next
         && let Some(write) = roll.cleanup(&context)
     {

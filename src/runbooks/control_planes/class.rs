@@ -6,7 +6,12 @@
 use serde_json::{Value, json};
 
 use super::objects::{API_CALL_TIMEOUT, HealthCheck, Kubeadm, Version};
-use crate::{api::Span, cluster::Kind, runbooks::cluster_api::VERSIONS, text::quote};
+use crate::{
+    api::Span,
+    cluster::{Kind, items},
+    runbooks::cluster_api::VERSIONS,
+    text::quote,
+};
 
 pub static CLASSES: Kind = Kind::new("cluster.x-k8s.io", VERSIONS, "ClusterClass", "clusterclasses");
 static TEMPLATES_V1BETA1: Kind = templates(&["v1beta1"]);
@@ -74,10 +79,6 @@ impl TemplateRef {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 pub fn clone_with_timeout(class: &Value, template: &Value, name: &str, timeout: Span) -> Result<Value, Error> {

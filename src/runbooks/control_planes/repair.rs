@@ -80,7 +80,7 @@ impl Facts {
         let timeout = wanted(context).max(control_plane.timeout());
         let steps = vec![
             format!("Raise the init timeout of KubeadmControlPlane {} to {timeout}", control_plane.name()),
-            "See the value hold".to_owned(),
+            "Check that Cluster API keeps the new timeout".to_owned(),
             format!(
                 "Prove again that the cluster never initialised, and delete Machine {} with its etcd",
                 machine.name()

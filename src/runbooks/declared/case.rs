@@ -11,7 +11,7 @@ use super::{
     undo::{Change, Changes, Patch, PatchJournal, Soak},
 };
 use crate::{
-    api::{Cause, ClusterId, Journal, Mode, Target, UndoPolicy, UnreadableJournal},
+    api::{Cause, Journal, Mode, Target, UndoPolicy, UnreadableJournal},
     cluster::{Kind, Meta, Write},
     engine::{
         Activity, Certainty, Details, Diagnose, Failure, Hold, Inputs, Next, Proposal, Repair, Step, StepContext,
@@ -122,8 +122,8 @@ impl DeclaredCase {
             (Some((cause, _)), _, _) => Err(format!("waiting for {} to clear", cause.reason)),
             (_, Some(why), _) => Err(format!("waiting, since {why}")),
             (_, _, Err(why)) => Err(format!("waiting, since {why}")),
-            (_, _, Ok(false)) => Err("waiting for the Runbook's verify to hold".to_owned()),
-            _ if self.reading.is_unhealthy => Err("waiting for the Runbook's healthy to hold".to_owned()),
+            (_, _, Ok(false)) => Err("waiting for the Runbook's verify expression to be true".to_owned()),
+            _ if self.reading.is_unhealthy => Err("waiting for the Runbook's healthy expression to be true".to_owned()),
             (None, None, Ok(true)) => Ok(()),
         }
     }
@@ -184,7 +184,7 @@ impl DeclaredCase {
         match recovery {
             Err(why) => Next::wait(activity, why),
             Ok(()) if soaked_at > Some(context.now) => {
-                Next::wait(activity, format!("waiting for the Runbook's verify to hold for {soak}"))
+                Next::wait(activity, format!("waiting for the Runbook's verify expression to be true for {soak}"))
                     .needing(soak.0)
                     .until(soaked_at)
             }
@@ -209,15 +209,7 @@ impl DeclaredCase {
 
 impl Diagnose for DeclaredCase {
     fn target(&self) -> Target {
-        let Meta { namespace, name, uid, .. } = self.meta.clone();
-        Target {
-            cluster: ClusterId::Local,
-            api_version: self.kind.preferred_api_version(),
-            kind: self.kind.name.to_string(),
-            namespace,
-            name,
-            uid,
-        }
+        self.kind.target(&self.meta)
     }
 
     fn meta(&self) -> &Meta {
@@ -267,7 +259,7 @@ impl Repair for DeclaredCase {
         crate::engine::Change::Patch(self.program.digest.clone())
     }
 
-    /// Our own patch may well change `progress`.
+    /// Our own patch may change `progress`.
     fn inputs(&self) -> Inputs {
         self.named_inputs(!self.is_patched)
     }

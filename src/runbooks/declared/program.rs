@@ -67,7 +67,10 @@ impl Compiler {
         let kind = Kind::declared(&declared.kind.api_version, &declared.kind.kind);
         let faults = [
             super::rules::check_target(&kind).err(),
-            all[..index].iter().any(|earlier| earlier.alias == declared.alias).then_some("an earlier one is called so"),
+            all[..index]
+                .iter()
+                .any(|earlier| earlier.alias == declared.alias)
+                .then_some("an earlier entry has the same `as`; rename one"),
             (declared.name.is_some() && declared.labels.is_some()).then_some("give name or labels, and not both"),
         ];
         self.faults.extend(faults.into_iter().flatten().map(|why| Fault::new(&field, why)));

@@ -68,8 +68,9 @@ impl Facts {
     }
 
     pub(super) fn verdict(&self, now: Timestamp) -> Verdict {
-        if self.secret.as_ref().is_some_and(has_workload_identity) && self.cluster.kubeconfig_valid() == Truth::True {
-            return Verdict::Healthy;
+        // No key is wanted, so a cluster that cannot be reached is an outage.
+        if self.secret.as_ref().is_some_and(has_workload_identity) {
+            return if self.cluster.kubeconfig_valid() == Truth::True { Verdict::Healthy } else { Verdict::Undecided };
         }
         let Some(secret) = self.settled_secret() else { return Verdict::Undecided };
         let causes = match (self.problem, self.key(KEY)) {

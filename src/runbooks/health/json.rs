@@ -3,9 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
+pub use crate::cluster::items;
 
 pub fn fields(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
     map.as_object().into_iter().flatten()

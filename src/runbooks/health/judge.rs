@@ -109,7 +109,7 @@ impl Snapshot {
         symptoms.map(sign).chain(unobserved(item)).collect()
     }
 
-    /// Warnings add to what a status says. Alone they count only while they keep coming, and nothing says all is well.
+    /// Warnings add to what a status says. Alone they count only while they keep coming, and nothing says all is healthy.
     fn weigh_events(&self, item: &Item, signs: &mut Vec<Sign>) {
         let first_own = signs
             .iter()

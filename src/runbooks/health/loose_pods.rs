@@ -60,7 +60,7 @@ impl Id {
     }
 }
 
-pub fn is_unwell(pod: &Pod, now: Timestamp) -> bool {
+pub fn is_unhealthy(pod: &Pod, now: Timestamp) -> bool {
     // A repair answers for its own probes, and a queue for the pods that it holds back.
     let is_looked_after =
         pod.metadata.labels.keys().any(|key| key.starts_with("unsnag.dev/")) || !pod.spec.scheduling_gates.is_empty();
@@ -74,7 +74,7 @@ pub fn is_unwell(pod: &Pod, now: Timestamp) -> bool {
 }
 
 impl PodSigns {
-    /// From those of its pods that are unwell.
+    /// From those of its pods that are unhealthy.
     pub async fn gather(
         reader: &Reader,
         owner: PodOwner,

@@ -26,6 +26,6 @@ pub use excerpt::excerpt;
 pub use item::{Id, Item};
 pub use kinds::{Reading, reading_of};
 pub use leads::{Lead, Link};
-pub use loose_pods::{PodSigns, is_unwell, stands_for};
+pub use loose_pods::{PodSigns, is_unhealthy, stands_for};
 pub use snapshot::{Snapshot, Want};
 pub use trouble::{Judge, Level, Trouble};

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{ObjectRef, Target},
-    cluster::{Kind, Scope},
+    cluster::{Kind, Scope, or_default_namespace},
     objects::{Event, Events, Pod},
 };
 
@@ -281,7 +281,7 @@ impl Snapshot {
 
     /// The newest first. Those about an object without a namespace are in `default`.
     pub(super) fn warnings_on<'a>(&'a self, item: &'a Item) -> Vec<&'a Event> {
-        let namespace = if item.id.namespace.is_empty() { "default" } else { &item.id.namespace };
+        let namespace = or_default_namespace(&item.id.namespace);
         self.has(Want::Warnings(namespace.to_owned()));
         let events = self.warnings.get(namespace).or(self.warnings.get(""));
         events.into_iter().flat_map(|events| events.about(&item.id.kind, &item.meta)).collect()

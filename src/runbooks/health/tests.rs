@@ -51,7 +51,7 @@ fn verdict(objects: &str) -> String {
     match snapshot.trouble(&id).map(|trouble| (trouble.level, trouble.causes[0].reason.clone())) {
         Some((Level::Failed, reason)) => reason,
         Some((Level::Waiting(_), reason)) => format!("in time {reason}"),
-        _ => "well".to_owned(),
+        _ => "healthy".to_owned(),
     }
 }
 
@@ -63,24 +63,24 @@ fn any_status_is_read_by_its_conventions() {
         (FAILED.to_owned(), "SyncFailed"),
         (WAITING.to_owned(), "in time NotReady"),
         (conditions("{type: Degraded, status: 'True'}"), "Degraded"),
-        (conditions("{type: Degraded, status: 'False', reason: NoErrors}"), "well"),
-        (conditions("{type: UpdateAvailable, status: 'False'}"), "well"),
-        (conditions("{type: Succeeded, status: Unknown, reason: Running, message: one step is left}"), "well"),
+        (conditions("{type: Degraded, status: 'False', reason: NoErrors}"), "healthy"),
+        (conditions("{type: UpdateAvailable, status: 'False'}"), "healthy"),
+        (conditions("{type: Succeeded, status: Unknown, reason: Running, message: one step is left}"), "healthy"),
         (conditions("{type: Succeeded, status: Unknown, reason: ExceededQuota}"), "in time ExceededQuota"),
-        (conditions("{type: Ready, status: 'False', reason: Suspended}"), "well"),
+        (conditions("{type: Ready, status: 'False', reason: Suspended}"), "healthy"),
         (conditions("{type: Ready, status: 'False', reason: APIDisabled, message: Error 403}"), "in time APIDisabled"),
         (conditions("{type: AutoscalingDisabled, status: 'True'}, {type: Ready, status: 'False', reason: Invalid}"), "Invalid"),
         (conditions("{type: Failed, status: 'True', lastTransitionTime: '2026-03-10T09:00:00Z'},
-                     {type: Ready, status: 'True', lastTransitionTime: '2026-03-10T10:00:00Z'}"), "well"),
+                     {type: Ready, status: 'True', lastTransitionTime: '2026-03-10T10:00:00Z'}"), "healthy"),
         ("status: {parents: [{conditions: [{type: Accepted, status: 'False', reason: Rejected}]}]}".to_owned(), "Rejected"),
         ("status: {phase: Failed}".to_owned(), "Failed"),
         ("status: {phase: Pending}".to_owned(), "in time Pending"),
-        ("status: {phase: Upgrading}".to_owned(), "well"),
-        ("status: {phase: Running, lastError: once}".to_owned(), "well"),
+        ("status: {phase: Upgrading}".to_owned(), "healthy"),
+        ("status: {phase: Running, lastError: once}".to_owned(), "healthy"),
         ("metadata: {generation: 2, managedFields: [{manager: a, time: '2026-03-10T09:00:00Z'}]}, status: {observedGeneration: 1}".to_owned(), "in time NotObserved"),
         ("metadata: {deletionTimestamp: '2026-03-10T09:00:00Z', finalizers: [a.io/b]}".to_owned(), "in time DeletionWaiting"),
-        (format!("spec: {{suspend: true}}, {FAILED}"), "well"),
-        (format!("spec: {{replicas: 0}}, {FAILED}"), "well"),
+        (format!("spec: {{suspend: true}}, {FAILED}"), "healthy"),
+        (format!("spec: {{replicas: 0}}, {FAILED}"), "healthy"),
         (format!("spec: {{backup: {{suspend: true}}}}, {FAILED}"), "SyncFailed"),
     ] {
         assert_eq!(verdict(&format!("Widget/a {{{fields}}}")), expected, "{fields}");
@@ -92,7 +92,7 @@ fn a_failed_run_is_history_only_once_a_later_one_of_its_series_has_ended() {
     let later = "{metadata: {creationTimestamp: '2026-03-10T09:00:00Z'}, status: {conditions: [{type: Complete, status: 'True'}]}}";
     let failed = "{status: {conditions: [{type: Failed, status: 'True', reason: BackoffLimitExceeded}]}}";
     for (first, second, expected) in
-        [("backup-2901", "backup-2902", "well"), ("backup-s3", "backup-k8s", "BackoffLimitExceeded")]
+        [("backup-2901", "backup-2902", "healthy"), ("backup-s3", "backup-k8s", "BackoffLimitExceeded")]
     {
         assert_eq!(verdict(&format!("Job/{first} {failed}; Job/{second} {later}")), expected);
     }
@@ -103,14 +103,14 @@ fn a_failed_run_is_history_only_once_a_later_one_of_its_series_has_ended() {
 fn a_service_is_at_fault_only_beside_pods_that_it_is_meant_for() {
     let own = "Service/own {spec: {selector: {app: worker-a}}}";
     for (selector, target, ports, other, expected) in [
-        ("worker-a", "80", "{containerPort: 80}", "", "well"),
-        ("billing", "80", "{containerPort: 80}", "", "well"),
+        ("worker-a", "80", "{containerPort: 80}", "", "healthy"),
+        ("billing", "80", "{containerPort: 80}", "", "healthy"),
         ("wokrer-a", "80", "{containerPort: 80}", "", "in time SelectorMismatch"),
-        ("worker-b", "80", "{containerPort: 80}", own, "well"),
+        ("worker-b", "80", "{containerPort: 80}", own, "healthy"),
         ("worker-a", "8080", "{containerPort: 80}", "", "in time TargetPortMismatch"),
         ("worker-a", "http", "", "", "in time TargetPortMismatch"),
-        ("worker-a", "8080", "", "", "well"),
-        ("worker-a", "8080", "{containerPort: 9090, name: metrics}", "", "well"),
+        ("worker-a", "8080", "", "", "healthy"),
+        ("worker-a", "8080", "{containerPort: 9090, name: metrics}", "", "healthy"),
     ] {
         let objects = format!(
             "Service/front {{spec: {{selector: {{app: {selector}}}, ports: [{{port: 80, targetPort: {target}}}]}}}};

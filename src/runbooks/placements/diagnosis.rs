@@ -24,7 +24,7 @@ const CATCHING_UP: SignedDuration = SignedDuration::from_secs(30);
 /// Where one member stands.
 #[derive(Debug, PartialEq)]
 pub enum Standing {
-    Well,
+    Healthy,
     /// Its turn in the rollout has not come.
     Held,
     Failing(Vec<Cause>),
@@ -72,7 +72,7 @@ impl Facts {
         let mut blockers = Vec::new();
         for member in placement.members() {
             match self.standing(member, now) {
-                Standing::Well => continue,
+                Standing::Healthy => continue,
                 Standing::Held => {
                     held.push(member);
                     continue;
@@ -137,7 +137,7 @@ impl Facts {
         let (placement, name) = (&self.placement, &member.cluster_name);
         let open = placement.first_open(member);
         if placement.is_excused(member) {
-            return Standing::Well;
+            return Standing::Healthy;
         }
         // A dead member stays Joined and Healthy, and its last report stays in place.
         if open.is_none_or(|(stage, _)| stage >= Stage::Applied)
@@ -146,13 +146,13 @@ impl Facts {
             return Standing::Failing(vec![self.heartbeat_stopped(name, last, open)]);
         }
         let Some((stage, condition)) = open else {
-            return self.old_snapshot(member).map_or(Standing::Well, |it| Standing::Waiting(vec![it]));
+            return self.old_snapshot(member).map_or(Standing::Healthy, |it| Standing::Waiting(vec![it]));
         };
         let seen = |cause: Cause| cause.at([name]).seen(format!("{name} has {condition}"));
         let of_manifests = manifests::causes(member, &self.failed_manifests(member), stage);
         let is_reported_done = self.works(name).next().is_some() && self.works(name).all(|work| work.is_done());
         match (stage, condition.status) {
-            (Stage::Scheduled, Truth::False) => Standing::Well,
+            (Stage::Scheduled, Truth::False) => Standing::Healthy,
             (Stage::RolloutStarted, Truth::False) => Standing::Held,
             (Stage::Overridden, Truth::False) => Standing::Failing(vec![override_failed(member, seen)]),
             (Stage::WorkSynchronized, Truth::False) if self.works(name).any(|work| work.metadata.is_deleting()) => {
@@ -210,8 +210,8 @@ impl Facts {
             }
             _ => return None,
         };
-        let cause =
-            Stage::RolloutStarted.cause(Reason::MemberOnOldSnapshot, "the member looks well, and runs an old snapshot");
+        let cause = Stage::RolloutStarted
+            .cause(Reason::MemberOnOldSnapshot, "the member looks healthy, and runs an old snapshot");
         Some(cause.at([name]).seen(evidence).advise("ResyncBinding makes the hub look at the binding again."))
     }
 
@@ -249,7 +249,7 @@ impl Facts {
             Stage::RolloutStarted
                 .cause(
                     Reason::RolloutHeldByMember,
-                    format!("held back until {} is well, as the rollout strategy intends", some_of(blockers)),
+                    format!("held back until {} is healthy, as the rollout strategy intends", some_of(blockers)),
                 )
                 .advise("Fix that member. Widening the rollout would spread the failure.")
         } else if self.placement.is_short() {

@@ -7,7 +7,7 @@ use super::{
     objects::{Binding, Member, Namespaced, Placement, PolicySnapshot, ResourceSnapshot, UpdateRun, Work, children},
 };
 use crate::{
-    cluster::{Labels, Query, Read, ReadError, Reader, Resource, Weight},
+    cluster::{Labels, Query, Read, ReadError, Reader, Resource, Weight, or_default_namespace},
     engine::GatherRequest,
     objects::Event,
 };
@@ -104,7 +104,7 @@ impl Facts {
 
     async fn read_events(&mut self, reader: &Reader) -> Result<(), ReadError> {
         let meta = &self.placement.metadata;
-        let namespace = if meta.namespace.is_empty() { "default" } else { &meta.namespace };
+        let namespace = or_default_namespace(&meta.namespace);
         let events = reader.optional("Events", reader.list::<Event>(Query::within(namespace)).await)?;
         self.events = events.into_found().unwrap_or_default();
         self.events.retain(|event| event.involved_object.uid == meta.uid && event.involved_object.name == meta.name);

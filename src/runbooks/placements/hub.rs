@@ -117,7 +117,7 @@ impl Facts {
 
     pub(super) fn deletion_stuck(&self, now: Timestamp) -> Cause {
         let meta = &self.placement.metadata;
-        let mut cause = Cause::new(Reason::DeletionStuck, "what was placed is to be deleted, and does not go");
+        let mut cause = Cause::new(Reason::DeletionStuck, "the deletion of the placed resources is stuck");
         for (member, works) in &self.works {
             for work in works.iter().filter(|work| work.metadata.is_deleting()) {
                 let is_dead = self.members.get(member).is_some_and(|it| !it.is_alive(now));

@@ -99,13 +99,13 @@ fn classify(json: &str) -> Result<Vec<Suspicion>, String> {
     let progress = (&placement.metadata.uid, &placement.status.observed_resource_index, unfinished);
     // A member that waits for a staged update run may be waiting for one that has failed.
     let awaits_a_run = placement.is_external() && placement.members().any(|it| placement.first_open(it).is_some());
-    let looks_well = !placement.metadata.is_deleting()
+    let looks_healthy = !placement.metadata.is_deleting()
         && !awaits_a_run
         && unfinished == 0
         && placement.is_observed()
         && !placement.is_short()
         && placement.emptiness().is_none();
-    Ok(vec![Suspicion::new(Problem::PlacementStuck, progress).with_onset(if looks_well {
+    Ok(vec![Suspicion::new(Problem::PlacementStuck, progress).with_onset(if looks_healthy {
         Onset::Hidden
     } else {
         Onset::Now

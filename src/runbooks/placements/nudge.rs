@@ -237,7 +237,7 @@ impl Facts {
     pub(super) fn has_recovered(&self, member: &str, context: &StepContext) -> bool {
         let placement = &self.placement;
         let passes = |status: &MemberStatus| {
-            placement.first_open(status).is_none() && self.standing(status, context.now) == Standing::Well
+            placement.first_open(status).is_none() && self.standing(status, context.now) == Standing::Healthy
         };
         placement.is_observed()
             && placement.member(member).is_some_and(passes)

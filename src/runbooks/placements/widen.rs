@@ -85,7 +85,7 @@ impl Facts {
                 && it.is_done()
                 && self.members.get(&it.spec.target_cluster).is_some_and(|it| it.is_alive(context.now))
         };
-        if standings.iter().any(|it| !matches!(it, Standing::Well | Standing::Held))
+        if standings.iter().any(|it| !matches!(it, Standing::Healthy | Standing::Held))
             || bindings.len() != standings.len()
             || !bindings.iter().all(is_sound)
         {

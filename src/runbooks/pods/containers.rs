@@ -14,7 +14,7 @@ const EXITS_ON_A_SIGNAL: [i64; 3] = [0, 137, 143];
 /// A kubelet that has much to say of one pod sends one Event in five minutes.
 const EVENT_DELAY: SignedDuration = SignedDuration::from_mins(10);
 
-/// A container that is well is not to blame, whatever its past.
+/// A container that is healthy is not to blame, whatever its past.
 pub fn failing(it: PodContext) -> Option<Clue> {
     let is_looping = |status| it.pod.stability_of(status, it.workload.read_at) == Stability::Looping;
     let clues = it

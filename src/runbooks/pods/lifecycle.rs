@@ -36,7 +36,7 @@ pub fn stuck_terminating(it: PodContext) -> Option<Clue> {
             it.clue(StuckTerminating, message, seen).advise("Fix the controller that set the finalizer.").in_time()
         }
         None => {
-            let clue = it.clue(StuckTerminating, "a deleted pod does not go", seen).in_time();
+            let clue = it.clue(StuckTerminating, "a deleted pod is stuck Terminating", seen).in_time();
             clue.advise("Read the kubelet's log on these nodes: a volume may not unmount.")
         }
     };
@@ -85,6 +85,6 @@ pub fn rejected(it: PodContext) -> Option<Clue> {
             );
             clue.advise_running("Check the node's device plugin and topology policy", it.pod.kubectl("describe"))
         }
-        _ => it.unknown("pods end, and do not run on", seen).in_time(),
+        _ => it.unknown("pods have terminated and are not restarted", seen).in_time(),
     })
 }

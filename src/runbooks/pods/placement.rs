@@ -36,8 +36,7 @@ pub fn unmet_rule(it: PodContext, verdict: &str) -> Cause {
 }
 
 fn spread(it: PodContext) -> Cause {
-    let required =
-        it.pod.spec.topology_spread_constraints.iter().filter(|it| it.when_unsatisfiable != "ScheduleAnyway");
+    let required = it.pod.spec.required_spreads();
     let keys: Vec<_> = required.map(|constraint| constraint.topology_key.clone()).collect();
     let nodes: Vec<_> = it.workload.nodes_selected_by(it.pod).collect();
     let is_on_no_node =

@@ -72,7 +72,7 @@ pub fn probe(it: PodContext) -> Option<Clue> {
         let message = format!("the container {} runs, and does not pass its {probe} probe{clause}", status.name);
         let clue = it.clue(ReadinessProbeFailed, message, seen).of_container(status);
         let clue = clue.advise_running("Read its log", it.logs(&status.name));
-        let usual = "If the program is well, correct the probe's port, path or timeout";
+        let usual = "If the program is healthy, correct the probe's port, path or timeout";
         Some(match defect {
             Some(defect) => clue.advise(it.workload.fix(defect.cure())).blaming(Blame::Target).in_time(),
             None => clue.advise(it.workload.fix(usual)).in_time(),

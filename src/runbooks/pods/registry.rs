@@ -55,7 +55,7 @@ pub fn explain(it: PodContext, reason: Reason, container: &str, seen: &str) -> C
                 .advise("This clears by itself. If it recurs, raise the kubelet's registryPullQPS.")
         }
         ImagePullRateLimited => cause(format!("{host} is rate-limiting image pulls"))
-            .advise(workload.fix("Wait, or pull with credentials or from a mirror: set that")),
+            .advise(workload.fix("Wait, or set imagePullSecrets or a mirror's image")),
         RegistryUnreachable => cause(format!("nodes cannot reach the registry {host}"))
             .advise(format!("Check DNS, the proxy and the firewall between the nodes and {host}, and that it is up.")),
         RegistryUntrusted => {

@@ -93,7 +93,7 @@ pub fn by_message<'a>(it: PodContext<'a>, reason: Reason, container: &str, seen:
             clue(&format!("the container {container} is killed for lack of memory{limit}"), "Raise its memory limit")
         }
         ContainerConfigInvalid if seen.contains("runAsNonRoot") => {
-            clue("runAsNonRoot is set, and the image names no numeric user but root", "Give a numeric runAsUser")
+            clue("runAsNonRoot is set, and the image's user is root or is not numeric", "Give a numeric runAsUser")
         }
         ContainerConfigInvalid => {
             clue("the kubelet or the runtime refuses the pod's settings", "Correct the setting that the evidence names")

@@ -136,7 +136,7 @@ fn reason(it: PodContext, verdict: &str) -> Option<Reason> {
     if selects_no_worker && !is_for_control_plane && pod.node().is_empty() && verdict.contains("node affinity") {
         return Some(NoMatchingNode);
     }
-    // A node that is set aside for others would not take the pod even if it were well.
+    // A node that is set aside for others would not take the pod even if it were healthy.
     let workers = nodes.iter().filter(|taints| !taints.iter().any(|taint| is_routine(&taint.key)));
     let meanings: Vec<TaintMeaning> = workers.filter_map(|taints| taints.iter().map(|it| it.meaning()).min()).collect();
     messages::of_taints(meanings).or(Some(UntoleratedTaint))

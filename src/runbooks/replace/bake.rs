@@ -1,4 +1,4 @@
-//! Looks at a workload in a ring that later ones wait for. Its own objects say since when it has been well, so an
+//! Looks at a workload in a ring that later ones wait for. Its own objects say since when it has been healthy, so an
 //! outage of the hub neither restarts a bake nor hides a crash.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -51,7 +51,7 @@ pub async fn inspect(reader: &Reader, request: &BakeRequest<'_>) -> Result<Optio
     let known_since = request.proofs.iter().find(|proof| proof.has_revision(&revision)).map(|proof| proof.since);
     let bake = Bake::of(&workload, rollout, known_since, now);
     let (mut surroundings, mut metrics) = Default::default();
-    if matches!(bake.of_pods(), BakeHealth::WellSince(_)) {
+    if matches!(bake.of_pods(), BakeHealth::HealthySince(_)) {
         surroundings = Surroundings::read(reader, &bake.sample(), BTreeSet::new(), workload.meta()).await?;
         let nodes = bake.in_service().map(|(node, _)| node.name()).take(METRICS_SAMPLED).collect();
         let cluster = cluster.name().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
@@ -169,7 +169,7 @@ impl<'a> Bake<'a> {
             _ if going.is_some() => {
                 BakeHealth::Unknown(format!("the node {} has just gone down", going.unwrap_or_default()))
             }
-            Some(since) if self.in_service().any(|(_, pod)| pod.is_ready()) => BakeHealth::WellSince(since),
+            Some(since) if self.in_service().any(|(_, pod)| pod.is_ready()) => BakeHealth::HealthySince(since),
             _ => BakeHealth::Unknown("it has no pod on a working node".to_owned()),
         }
     }
@@ -213,19 +213,19 @@ impl<'a> Bake<'a> {
             early.append(&mut late);
         }
         match early.into_iter().max_by_key(|(_, it)| (!it.is_event, it.since)) {
-            Some((_, symptom)) if symptom.is_event => BakeHealth::WellSince(symptom.since),
+            Some((_, symptom)) if symptom.is_event => BakeHealth::HealthySince(symptom.since),
             Some((node, symptom)) => BakeHealth::Troubled(format!("the node {node} is harmed: {}", symptom.what)),
-            None => BakeHealth::WellSince(Timestamp::MIN),
+            None => BakeHealth::HealthySince(Timestamp::MIN),
         }
     }
 
     fn health(&self, surroundings: &Surroundings, metrics: &MetricAnswers) -> BakeHealth {
         let since = match (self.of_pods(), self.of_nodes(surroundings)) {
-            (BakeHealth::WellSince(pods), BakeHealth::WellSince(nodes)) => pods.max(nodes),
-            (BakeHealth::WellSince(_), other) | (other, _) => return other,
+            (BakeHealth::HealthySince(pods), BakeHealth::HealthySince(nodes)) => pods.max(nodes),
+            (BakeHealth::HealthySince(_), other) | (other, _) => return other,
         };
         match metrics.worst() {
-            None | Some((MetricAnswer::Passes, _)) => BakeHealth::WellSince(since),
+            None | Some((MetricAnswer::Passes, _)) => BakeHealth::HealthySince(since),
             Some((MetricAnswer::Fails, name)) => BakeHealth::Troubled(format!("the metric {name} fails")),
             Some((MetricAnswer::None(why), name)) => {
                 BakeHealth::Unknown(format!("the metric {name} has no answer: {why}"))

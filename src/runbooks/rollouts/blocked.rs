@@ -331,7 +331,7 @@ fn broken_old_pods(workload: &Workload) -> Vec<Sign> {
     signs
 }
 
-/// `None` if the counters only lag behind pods that are well.
+/// `None` if the counters only lag behind pods that are healthy.
 fn unexplained(workload: &Workload) -> Option<Sign> {
     let is_stranded = matches!(&workload.shape, Shape::DaemonSet(set) if set.status.number_misscheduled > 0 && workload.nodes.is_none());
     let is_stale = |pod: &Pod| !workload.is_current(pod) && !workload.is_on_delete();

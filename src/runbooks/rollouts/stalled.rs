@@ -55,10 +55,10 @@ impl Workload {
         };
         if outdated == 0 || !set.spec.update_strategy.is_on_delete() {
             // An old pod that is gone is no cure until its successor works.
-            let is_well = outdated == 0
+            let is_healthy = outdated == 0
                 && counters.is_settled(&set.spec.update_strategy)
                 && current.iter().all(|pod| pod.is_ready());
-            return if is_well { Verdict::Healthy } else { Verdict::Undecided };
+            return if is_healthy { Verdict::Healthy } else { Verdict::Undecided };
         }
         if self.has_all_pods && old.iter().all(|pod| pod.metadata.is_deleting()) {
             return Verdict::Undecided;

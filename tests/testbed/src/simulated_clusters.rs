@@ -1,6 +1,6 @@
 //! Makes one real API server look like many clusters, each under a path of its own, over TLS on loopback.
 //!
-//! Each has its own uid and its own connections. A DaemonSet with the label `only-in` shows in that cluster alone.
+//! Each has its own uid and its own connections. All have the same nodes.
 
 use std::{
     net::SocketAddr,
@@ -19,6 +19,7 @@ use axum::{
     serve::Listener,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::TryStreamExt;
 use serde_json::{Value, json};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
@@ -45,8 +46,16 @@ struct Shared {
     silent: AtomicUsize,
     /// All but watches.
     requests: AtomicUsize,
-    /// The one cluster that sees the DaemonSets labelled `only-in`.
-    chosen: usize,
+    watches: AtomicUsize,
+    objects: Objects,
+}
+
+#[derive(Clone, Copy)]
+enum Objects {
+    /// All see the same ones, but a DaemonSet with the label `only-in` shows in this cluster alone.
+    Common { chosen: usize },
+    /// Each sees one namespace of its own, under the name that all use for it.
+    Apart,
 }
 
 struct TlsListener {
@@ -78,7 +87,23 @@ impl Listener for TlsListener {
 }
 
 impl SimulatedClusters {
+    /// Repairs claim their nodes in this namespace, so no cluster waits for another.
+    pub const NAMESPACE: &str = "kube-public";
+
+    /// What stands for [`Self::NAMESPACE`] in a cluster that is apart.
+    pub fn own_namespace(number: usize) -> String {
+        format!("simulated-{number:04}")
+    }
+
     pub fn start(bed: &Bed, chosen: usize) -> Self {
+        Self::serve(bed, Objects::Common { chosen })
+    }
+
+    pub fn start_apart(bed: &Bed) -> Self {
+        Self::serve(bed, Objects::Apart)
+    }
+
+    fn serve(bed: &Bed, objects: Objects) -> Self {
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
         let key = PrivatePkcs8KeyDer::from(serving.signing_key.serialize_der()).into();
         #[expect(deprecated, reason = "it lacks post-quantum algorithms, and is the provider that kube brings")]
@@ -96,7 +121,8 @@ impl SimulatedClusters {
         let listener = TlsListener { tcp: tcp.expect("a port"), acceptor, handshakes: JoinSet::new() };
         let address = listener.local_addr().expect("an address");
         let upstream = Api::new(bed.kubeconfig_of("admin").as_ref());
-        let shared = Arc::new(Shared { upstream, silent: AtomicUsize::new(0), requests: AtomicUsize::new(0), chosen });
+        let (silent, requests, watches) = Default::default();
+        let shared = Arc::new(Shared { upstream, silent, requests, watches, objects });
         let routes = Router::new().fallback(relay).with_state(shared.clone());
         let server = RUNTIME.spawn(async { axum::serve(listener, routes).await.expect("the proxy") });
         Self { address, certificate: serving.cert.pem(), shared, server }
@@ -121,6 +147,10 @@ impl SimulatedClusters {
     pub fn requests(&self) -> usize {
         self.shared.requests.load(Ordering::Relaxed)
     }
+
+    pub fn watches(&self) -> usize {
+        self.shared.watches.load(Ordering::Relaxed)
+    }
 }
 
 impl Drop for SimulatedClusters {
@@ -134,7 +164,8 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     let target = head.uri.to_string();
     let (number, path) = target[1..].split_once('/').expect("a cluster's number");
     let number: usize = number.parse().expect("a cluster's number");
-    shared.requests.fetch_add(usize::from(!path.contains("watch=true")), Ordering::Relaxed);
+    let count = if path.contains("watch=true") { &shared.watches } else { &shared.requests };
+    count.fetch_add(1, Ordering::Relaxed);
     if number < shared.silent.load(Ordering::Relaxed) {
         return std::future::pending().await;
     } else if path.trim_end_matches('?') == "api/v1/namespaces/kube-system" {
@@ -142,14 +173,49 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
             .to_string()
             .into_response();
     }
-    let hides = number != shared.chosen && path.contains("/daemonsets?");
-    head.uri = format!("/{path}{}", if hides { "&labelSelector=!only-in" } else { "" }).parse().expect("a path");
-    for name in ["authorization", "host"] {
+    for name in ["authorization", "host", "content-length"] {
         head.headers.remove(name);
     }
-    let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
-    match shared.upstream.client.send(Request::from_parts(head, body.into())).await {
-        Ok(reply) => reply.map(Body::new),
-        Err(_) => StatusCode::BAD_GATEWAY.into_response(),
+    let (mut body, own) =
+        (to_bytes(body, usize::MAX).await.unwrap_or_default(), SimulatedClusters::own_namespace(number));
+    let path = match shared.objects {
+        Objects::Common { chosen } if number != chosen && path.contains("/daemonsets?") => {
+            format!("{path}&labelSelector=!only-in")
+        }
+        Objects::Common { .. } => path.to_owned(),
+        Objects::Apart => {
+            head.headers.remove("accept-encoding");
+            body = String::from_utf8_lossy(&body).replace(SimulatedClusters::NAMESPACE, &own).into();
+            within(path, &own)
+        }
+    };
+    head.uri = format!("/{path}").parse().expect("a path");
+    match (shared.upstream.client.send(Request::from_parts(head, body.into())).await, shared.objects) {
+        (Ok(reply), Objects::Common { .. }) => reply.map(Body::new),
+        (Ok(reply), Objects::Apart) => under_the_common_name(reply.map(Body::new), own),
+        (Err(_), _) => StatusCode::BAD_GATEWAY.into_response(),
     }
+}
+
+/// A list of all namespaces becomes a list of this one.
+fn within(path: &str, namespace: &str) -> String {
+    let is_namespaced = |list: &&str| ["daemonsets?", "pods?", "events?"].iter().any(|it| list.starts_with(it));
+    let of_root = |root: &str| {
+        let list = path.strip_prefix(root).filter(is_namespaced)?;
+        Some(format!("{root}namespaces/{namespace}/{list}"))
+    };
+    let path = ["api/v1/", "apis/apps/v1/"].into_iter().find_map(of_root).unwrap_or_else(|| path.to_owned());
+    path.replace(SimulatedClusters::NAMESPACE, namespace)
+}
+
+/// The API server ends each reply, and each event of a watch, with a newline.
+fn under_the_common_name(mut reply: Response, own: String) -> Response {
+    reply.headers_mut().remove("content-length");
+    let mut held = Vec::new();
+    let whole_lines = move |chunk: axum::body::Bytes| {
+        held.extend_from_slice(&chunk);
+        let end = held.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+        String::from_utf8_lossy(held.drain(..end).as_slice()).replace(&own, SimulatedClusters::NAMESPACE)
+    };
+    reply.map(|body| Body::from_stream(body.into_data_stream().map_ok(whole_lines)))
 }

@@ -50,7 +50,7 @@ spec:
         - object.status.conditions.filter(c, c.type == 'ComparisonError').map(c, c.?message.orValue(''))
       advice:
         - Check the repository's credentials, the revision and path, and that the destination can be reached.
-        - After mending it, `argocd app get $(namespace)/$(name) --hard-refresh` drops the cached error.
+        - After fixing it, `argocd app get $(namespace)/$(name) --hard-refresh` drops the cached error.
     - reason: SyncFailed
       when: >-
         object.?status.?conditions.orValue([]).exists(c, c.type == 'SyncError')
@@ -60,7 +60,7 @@ spec:
       evidence:
         - object.status.conditions.filter(c, c.type == 'SyncError').map(c, c.?message.orValue(''))
       advice:
-        - Mend the cause, then run `argocd app sync $(namespace)/$(name)` or push a new commit. Argo CD does not try again by itself.
+        - Fix the cause, then run `argocd app sync $(namespace)/$(name)` or push a new commit. Argo CD does not try again by itself.
     # Hooks and waves take their time, so a sync has an hour on top of the patience.
     - reason: SyncStuck
       when: >-

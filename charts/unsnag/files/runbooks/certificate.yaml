@@ -39,7 +39,7 @@ spec:
           object.?status.?notAfter.hasValue()
           ? 'valid until ' + string(object.status.notAfter) : ''
       advice:
-        - Mend what the issuer reports. By default the next try is 1 to 32 hours after the last.
+        - Fix what the issuer reports. By default the next try is 1 to 32 hours after the last.
         - >-
           `cmctl renew $(name) -n $(namespace)` tries at once. Mind the issuer's rate limits.
     - reason: IssuanceStuck
@@ -59,7 +59,7 @@ spec:
           ? 'issuer ' + string(object.spec.issuerRef.name) : ''
       advice:
         - >-
-          `cmctl status certificate $(name) -n $(namespace)` shows the issuer, request, order and challenge. Mend the one that waits.
+          `cmctl status certificate $(name) -n $(namespace)` shows the issuer, request, order and challenge. Fix the one that waits.
     # Nothing is broken yet, and an issuer may wait for a person, so a renewal has a day on top of the patience.
     - reason: RenewalStuck
       when: >-
@@ -81,7 +81,7 @@ spec:
           ? 'valid until ' + string(object.status.notAfter) : ''
       advice:
         - >-
-          `cmctl status certificate $(name) -n $(namespace)` shows the issuer, request, order and challenge. Mend the one that waits.
+          `cmctl status certificate $(name) -n $(namespace)` shows the issuer, request, order and challenge. Fix the one that waits.
     - reason: Expired
       when: >-
         object.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'False'

@@ -104,7 +104,7 @@ spec:
       evidence:
         - object.status.conditions.filter(c, c.type == 'Ready').map(c, c.?message.orValue(''))
       advice:
-        - Mend the dependency, or correct `spec.dependsOn`. This one then goes on by itself.
+        - Fix the dependency, or correct `spec.dependsOn`. This one then goes on by itself.
 
     - reason: RetryingAfterFailure
       when: >-

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schemas/runbook.json
 # Checked against helm-controller 1.6.3, and run against 1.5.5. Once a release has used up its retries, Flux tries again
-# only for a new spec, chart or values. Mending anything else, such as a quota or a webhook, leaves it stalled.
+# only for a new spec, chart or values. Fixing anything else, such as a quota or a webhook, leaves it stalled.
 apiVersion: unsnag.dev/v1alpha1
 kind: Runbook
 metadata:
@@ -25,7 +25,7 @@ spec:
           .map(c, c.?message.orValue(''))
         - object.status.conditions.filter(c, c.type == 'Remediated').map(c, c.?message.orValue(''))
       advice:
-        - Mend what made the release fail first, or the next try fails in the same way.
+        - Fix what made the release fail first, or the next try fails in the same way.
         - Then `flux reconcile helmrelease $(name) -n $(namespace) --reset` asks for another try, as the repair does.
     # A failed install that is tried again counts as an upgrade, and can end here.
     - reason: MissingRollbackTarget
@@ -41,7 +41,7 @@ spec:
           object.status.conditions.filter(c, c.type in ['Released', 'TestSuccess'] && c.status == 'False')
           .map(c, c.?message.orValue(''))
       advice:
-        - Mend what made the release fail first, or the next try fails in the same way.
+        - Fix what made the release fail first, or the next try fails in the same way.
         - Then `flux reconcile helmrelease $(name) -n $(namespace) --reset` asks for another try, as the repair does.
     # Under the strategy RetryOnFailure, Flux never gives up, and so never says Stalled.
     - reason: RetryingAfterFailure

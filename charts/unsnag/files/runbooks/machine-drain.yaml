@@ -36,7 +36,7 @@ spec:
           ? 'node ' + string(object.status.nodeRef.name) : ''
       advice:
         - In the workload cluster, find the budget that allows no disruption with `kubectl get pdb -A`.
-        - Mend or add replicas, or relax the budget. The drain then goes on by itself.
+        - Fix or add replicas, or relax the budget. The drain then goes on by itself.
     # Waiting for a pod to complete is what a MachineDrainRule or a label asked for.
     - reason: DrainStuck
       when: >-

@@ -23,7 +23,7 @@ spec:
             && c.type in ['NamespaceDeletionDiscoveryFailure', 'NamespaceDeletionGroupVersionParsingFailure'])
           .map(c, c.?message.orValue(''))
       advice:
-        - Find it with `kubectl get apiservices`. Mend its server, or delete the APIService if that is gone for good.
+        - Find it with `kubectl get apiservices`. Fix its server, or delete the APIService if that is gone for good.
     - reason: ContentDeletionFailed
       when: >-
         has(object.metadata.deletionTimestamp)
@@ -36,7 +36,7 @@ spec:
           object.status.conditions.filter(c, c.type == 'NamespaceDeletionContentFailure')
           .map(c, c.?message.orValue(''))
       advice:
-        - Mend what the error names. It is often an admission or conversion webhook whose server is gone.
+        - Fix what the error names. It is often an admission or conversion webhook whose server is gone.
     - reason: FinalizersRemain
       when: >-
         has(object.metadata.deletionTimestamp)
@@ -50,7 +50,7 @@ spec:
             && c.type in ['NamespaceFinalizersRemaining', 'NamespaceContentRemaining'])
           .map(c, c.?message.orValue(''))
       advice:
-        - Run or mend the controller that owns each finalizer.
+        - Run or fix the controller that owns each finalizer.
         - Removing a finalizer by hand skips its cleanup, and can leave volumes or cloud resources behind.
     - reason: ContentRemains
       when: >-
@@ -74,4 +74,4 @@ spec:
         - >-
           (object.?spec.?finalizers.orValue([]) + object.metadata.?finalizers.orValue([])).map(f, 'finalizer ' + f)
       advice:
-        - Run or mend the controller that owns it. The finalizer `kubernetes` belongs to kube-controller-manager.
+        - Run or fix the controller that owns it. The finalizer `kubernetes` belongs to kube-controller-manager.

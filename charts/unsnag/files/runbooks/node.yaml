@@ -27,7 +27,7 @@ spec:
           .map(c, 'Ready is ' + c.status + ': ' + c.?message.orValue(c.?reason.orValue('no reason given')))
       advice:
         - If Ready is Unknown, check that the machine is on, its kubelet runs, and it can reach the API server.
-        - If it is False, mend what the kubelet names, usually the container runtime or the network plugin.
+        - If it is False, fix what the kubelet names, usually the container runtime or the network plugin.
     - reason: NodeUnderPressure
       when: >-
         object.?status.?conditions.orValue([]).exists(c,

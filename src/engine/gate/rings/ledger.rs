@@ -91,7 +91,7 @@ impl Ledger {
 
         let looks = || members.iter().filter_map(|member| member.look());
         let last_troubles = looks().filter_map(|look| match look.health {
-            BakeHealth::WellSince(since) => Some(since),
+            BakeHealth::HealthySince(since) => Some(since),
             BakeHealth::Rolling | BakeHealth::Troubled(_) => Some(look.at),
             BakeHealth::Unknown(_) => None,
         });

@@ -34,9 +34,9 @@ pub struct SeenTarget {
     /// Whether its counters show all pods updated.
     pub is_complete: bool,
     /// And available, with no problem.
-    pub is_well: bool,
+    pub is_healthy: bool,
     /// The ids of the last two templates of which that was seen.
-    pub ran_well: Vec<String>,
+    pub ran_healthy: Vec<String>,
     /// Absent in the last ring, and until it has been looked at as it is now.
     pub look: Option<Rc<Look>>,
 }
@@ -76,7 +76,7 @@ pub enum OpenRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
     OpenRecord(OpenRecord),
-    Unwell,
+    Unhealthy,
     Unreadable,
     Unknown,
 }
@@ -84,7 +84,7 @@ pub enum Obstacle {
 impl Obstacle {
     /// Whether it is evidence against a change, and not a lack of evidence.
     pub fn is_trouble(self) -> bool {
-        self <= Self::Unwell
+        self <= Self::Unhealthy
     }
 }
 
@@ -119,9 +119,9 @@ impl RingMember<'_> {
     pub fn obstacle(&self) -> Option<(Obstacle, String)> {
         let cluster = self.cluster;
         self.plain_obstacle().or_else(|| match self.seen()?.look.as_ref().map(|look| &look.health) {
-            Some(BakeHealth::WellSince(_)) => None,
-            Some(BakeHealth::Rolling) => Some((Obstacle::Unwell, format!("{cluster} is not fully rolled out"))),
-            Some(BakeHealth::Troubled(why)) => Some((Obstacle::Unwell, format!("in {cluster}, {why}"))),
+            Some(BakeHealth::HealthySince(_)) => None,
+            Some(BakeHealth::Rolling) => Some((Obstacle::Unhealthy, format!("{cluster} is not fully rolled out"))),
+            Some(BakeHealth::Troubled(why)) => Some((Obstacle::Unhealthy, format!("in {cluster}, {why}"))),
             Some(BakeHealth::Unknown(why)) => Some((Obstacle::Unknown, format!("in {cluster}, {why}"))),
             None => Some((Obstacle::Unknown, format!("{cluster} is being looked at"))),
         })

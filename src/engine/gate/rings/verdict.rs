@@ -23,8 +23,8 @@ pub struct RingGate {
     pub endpoint: String,
     pub per_cluster: PerCluster,
     pub earlier: Vec<EarlierRing>,
-    /// The ids of the templates that this cluster last ran well.
-    pub ran_well: Vec<String>,
+    /// The ids of the templates that this cluster last ran without trouble.
+    pub ran_healthy: Vec<String>,
     /// Why it must leave its ring's first cluster to go alone.
     pub behind_first: Option<Hold>,
 }
@@ -109,15 +109,16 @@ impl EarlierRing {
             TargetState::Unreadable(why) => Some(format!("{} cannot be read: {why}", member.cluster)),
             TargetState::Absent | TargetState::Seen(_) => None,
         });
-        let unwell = members().find(|member| member.seen().is_some_and(|seen| !seen.is_well));
-        let unwell = unwell.map(|member| (Obstacle::Unwell, format!("the target in {} is not well", member.cluster)));
+        let unhealthy = members().find(|member| member.seen().is_some_and(|seen| !seen.is_healthy));
+        let unhealthy =
+            unhealthy.map(|member| (Obstacle::Unhealthy, format!("the target in {} is not healthy", member.cluster)));
         let last_closed = members().filter_map(|member| member.records.last_closed_at).max();
         Self {
             name: ring.name.clone(),
             proofs: ledger.of(ring, target).filter(stands).map(|proof| (proof.clone(), is_current(proof))).collect(),
             baking: baking.map(|proof| (proof.clone(), proof.ends_at(ring))),
             obstacle: members().filter_map(RingMember::obstacle).min(),
-            plain_obstacle: members().filter_map(RingMember::plain_obstacle).chain(unwell).min(),
+            plain_obstacle: members().filter_map(RingMember::plain_obstacle).chain(unhealthy).min(),
             unreadable: unreadable.or(empty),
             troubles: troubles.into_iter().map(|(template, _, why)| (template, why)).collect(),
             images,
@@ -139,7 +140,9 @@ impl EarlierRing {
         let wait = self.unreadable.clone().or(self.rests_until.map(|until| format!("it bakes until {until:.0}")));
         wait.map_or(Ok(()), |why| Err(Objection::Unknown(why)))?;
         if !self.succeeded.contains(spec) {
-            verdict.unchecked.push(format!("ring {}: this patch is untried there, for lack of the jam", self.name));
+            verdict
+                .unchecked
+                .push(format!("ring {}: this patch is untried there, since nothing there needed it", self.name));
         }
         Ok(())
     }
@@ -196,7 +199,7 @@ impl EarlierRing {
                 format!("the image that it ran for {} has another digest", some_of(found.other_digest))
             }
             (_, found, Some((images, cluster)), ..) if found.as_ref().is_none_or(lacks_image) => {
-                format!("{cluster} has not got it, and runs {images}")
+                format!("{cluster} does not have this change yet, and runs {images}")
             }
             (_, Some(found), ..) if !found.unproved.is_empty() => {
                 let advice = match found.changed_there.as_slice() {
@@ -228,7 +231,7 @@ impl RingGate {
         Self {
             ring: rings.get(own.ring).map(|ring| ring.name.clone()).unwrap_or_default(),
             earlier: earlier.map(|ring| EarlierRing::of(ledger, ring, target, members, now)).collect(),
-            ran_well: own.seen().map(|seen| seen.ran_well.clone()).unwrap_or_default(),
+            ran_healthy: own.seen().map(|seen| seen.ran_healthy.clone()).unwrap_or_default(),
             behind_first: behind_first(peers, own.seen().map(|seen| seen.images.as_str()), opened_at),
             ..Self::default()
         }
@@ -239,13 +242,13 @@ impl RingGate {
         Self { earlier: vec![EarlierRing { unreadable, ..EarlierRing::default() }], ..Self::default() }
     }
 
-    /// A version that reached every pod and failed all the same did not run well.
+    /// A version that reached every pod and failed all the same did not run without trouble.
     fn is_rollback(&self, change: &TemplateChange) -> bool {
         let mut proofs = self.earlier.iter().flat_map(|ring| &ring.proofs).map(|it| &it.0);
         let has_failed = |proof: &Rc<Proof>| {
             proof.suspended_by.is_some() && compare(change, &self.per_cluster, &proof.hashes).unproved.is_empty()
         };
-        change.is_return || (self.ran_well.contains(&change.wanted.id()) && !proofs.any(has_failed))
+        change.is_return || (self.ran_healthy.contains(&change.wanted.id()) && !proofs.any(has_failed))
     }
 
     pub fn judge(&self, change: &Change) -> RingVerdict {
@@ -275,7 +278,7 @@ fn behind_first<'a>(
     opened_at: Timestamp,
 ) -> Option<Hold> {
     let has_led = |peer: &RingMember| {
-        peer.seen().is_some_and(|seen| seen.is_well && Some(seen.images.as_str()) == wanted)
+        peer.seen().is_some_and(|seen| seen.is_healthy && Some(seen.images.as_str()) == wanted)
             && peer.records.open.is_none()
             && peer.records.last_succeeded_at >= Some(opened_at)
     };
@@ -292,9 +295,10 @@ fn behind_first<'a>(
             HoldReason::Halted,
             format!("the change has failed in {cluster}, the first of this ring; see `unsnag explain {record}`"),
         )),
-        OpenRecord::Repairing => {
-            Some(Hold::new(HoldReason::Busy, format!("the first cluster of a ring goes alone, and that is {cluster}")))
-        }
+        OpenRecord::Repairing => Some(Hold::new(
+            HoldReason::Busy,
+            format!("waits for {cluster}, since the first cluster of a ring goes alone"),
+        )),
         OpenRecord::Stuck => None,
     }
 }

@@ -1,6 +1,6 @@
 //! CEL as Kubernetes has it. An expression gives the value that an API server would, or is refused.
 //!
-//! `expression` parses, and `rewrite` checks the tree and mends it where the `cel` crate differs. `functions`, `patterns`,
+//! `expression` parses, and `rewrite` checks the tree and corrects it where the `cel` crate differs. `functions`, `patterns`,
 //! `quantity` and `version` add what the crate lacks. `evaluator` runs the result, and `meter` bounds its work.
 
 mod evaluator;

@@ -185,7 +185,7 @@ impl Rewriter<'_> {
         for operand in it.target.as_deref_mut().filter(|_| !is_qualified).into_iter().chain(&mut it.args) {
             self.node(operand, is_path)?;
         }
-        Ok(mended(&name, it))
+        Ok(corrected(&name, it))
     }
 }
 
@@ -213,7 +213,7 @@ fn check(name: &str, it: &CallExpr) -> Result<(), Refusal> {
     why.map_or(Ok(()), |why| refuse(&it.func_name, why))
 }
 
-fn mended(name: &str, mut it: CallExpr) -> IdedExpr {
+fn corrected(name: &str, mut it: CallExpr) -> IdedExpr {
     let adds_to_accumulator =
         matches!(it.args.first().map(|it| &it.expr), Some(Expr::Ident(name)) if name.starts_with('@'));
     match (name, it.target.as_deref_mut(), &mut it.args[..]) {

@@ -110,7 +110,7 @@ fn a_bad_key_is_explained_and_moved_only_with_a_source_to_regenerate_from() {
 }
 
 #[test]
-fn nothing_is_written_for_a_cluster_that_is_well_changing_or_merely_down() {
+fn nothing_is_written_for_a_cluster_that_is_healthy_changing_or_merely_down() {
     for (edits, verdicts) in [
         (token(KEY, HERE, 48), ["Healthy"; 2]),
         (token(KEY, "server: 'https://another-way-in.example'", 48), ["Healthy"; 2]),
@@ -247,7 +247,7 @@ fn with_workload_identity_the_key_is_absent_on_purpose() {
     );
     let valid = REPORTED.replace("False", "True");
     assert_eq!(missing(&(edits.clone() + &valid)).diagnosis(), "Healthy");
-    assert_eq!(missing(&(edits + REPORTED)).diagnosis(), "GreenhouseNotRenewing");
+    assert_eq!(missing(&(edits + REPORTED)).diagnosis(), "Undecided");
     assert_eq!(missing(&(OIDC.to_owned() + &valid)).diagnosis(), "GreenhouseNotRenewing");
 }
 

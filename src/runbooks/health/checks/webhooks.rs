@@ -38,10 +38,12 @@ pub fn check(snapshot: &Snapshot, item: &Item) -> Option<Vec<Sign>> {
 
 fn expired(snapshot: &Snapshot, item: &Item, webhook: &Webhook) -> Option<Sign> {
     let end = webhook.client_config.ca_expires.filter(|end| *end < snapshot.now)?;
-    let cause =
-        Cause::new("WebhookCertificateExpired", "the CA of the webhook has expired, so all that it judges is refused")
-            .seen(format!("{}: the caBundle of {} was valid until {end}", item.id, webhook.name))
-            .advise("Renew the webhook's certificate, and put the CA that signed it into the caBundle.");
+    let cause = Cause::new(
+        "WebhookCertificateExpired",
+        "the CA of the webhook has expired, so every request that it matches is refused",
+    )
+    .seen(format!("{}: the caBundle of {} was valid until {end}", item.id, webhook.name))
+    .advise("Renew the webhook's certificate, and put the CA that signed it into the caBundle.");
     Some(Sign::new(cause, Level::Failed))
 }
 
@@ -53,9 +55,11 @@ fn without_backend(snapshot: &Snapshot, item: &Item, webhook: &Webhook) -> Optio
         Some(service) if !services::backend_signs(snapshot, service).is_empty() => return snapshot.need(item, &id),
         _ => return None,
     };
-    let cause =
-        Cause::new("WebhookWithoutBackend", format!("the webhook's {id} {state}, so all that it judges is refused"))
-            .seen(format!("{}: {} has the failurePolicy Fail", item.id, webhook.name))
-            .advise_running("Bring its server back. If that was removed for good", item.kubectl("delete"));
+    let cause = Cause::new(
+        "WebhookWithoutBackend",
+        format!("the webhook's {id} {state}, so every request that it matches is refused"),
+    )
+    .seen(format!("{}: {} has the failurePolicy Fail", item.id, webhook.name))
+    .advise_running("Bring its server back. If that was removed for good", item.kubectl("delete"));
     Some(Sign::new(cause, Level::Waiting(item.changed_at())))
 }

@@ -203,7 +203,7 @@ impl Snapshot {
         leads.map(|lead| lead.through(missing)).collect()
     }
 
-    /// A budget allows nothing while one of its pods is unwell, and that is then the root.
+    /// A budget allows nothing while one of its pods is unhealthy, and that is then the root.
     fn under_budget(&self, id: &Id) -> Vec<Lead> {
         let Some(budget) = id.is("PodDisruptionBudget").then(|| self.item(id)?.view::<Budget>()).flatten() else {
             return Vec::new();

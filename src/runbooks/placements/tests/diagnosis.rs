@@ -40,7 +40,7 @@ fn each_jam_is_named_with_its_stage_its_member_and_its_evidence() {
         "[{kind: ConfigMap, namespace: app, name: c, observedDrifts: [{path: /data/mode, valueInMember: hunter2}]}]",
     );
     let unsynced = member("a", "type: WorkSynchronized, reason: SyncWorkFailed, message: the namespace is terminating");
-    let well = || hub(&[member("a", "")]);
+    let healthy = || hub(&[member("a", "")]);
     let invalid = "conditions: [{type: ClusterResourcePlacementScheduled, status: False, reason: InvalidResourceSelectors}]";
     for (world, expected, evidence) in [
         (turned_down("matches none of the required cluster affinity terms"), "ClusterAffinityMismatch at Scheduled on b", "affinity terms"),
@@ -50,15 +50,15 @@ fn each_jam_is_named_with_its_stage_its_member_and_its_evidence() {
         (turned_down("it has left"), "ClusterNotPicked at Scheduled on b", "it has left"),
         (deadlocked(), "NotEnoughClusters at Scheduled on , RolloutHeldByShortfall at RolloutStarted on a b", "blocked by the rollout"),
         (hub(&[]), "NotEnoughClusters at Scheduled on ", "no cluster could be picked"),
-        (well().with(&format!("{PLACEMENT} {{status: {{{invalid}}}}}")), "InvalidSelector at Scheduled on ", "InvalidResourceSelectors"),
-        (well().with(&format!("{PLACEMENT} {{status: {{selectedResources: null}}}}")), "SelectorMatchesNothing at Scheduled on ", "selectedResources"),
+        (healthy().with(&format!("{PLACEMENT} {{status: {{{invalid}}}}}")), "InvalidSelector at Scheduled on ", "InvalidResourceSelectors"),
+        (healthy().with(&format!("{PLACEMENT} {{status: {{selectedResources: null}}}}")), "SelectorMatchesNothing at Scheduled on ", "selectedResources"),
         (override_failed("no such path"), "OverrideFailed at Overridden on a", "no such path"),
         (hub(&[unsynced]), "WorkSyncFailed at WorkSynchronized on a", "is terminating"),
         (hub(&[member("a", ""), drifted]), "ManifestDrifted at Applied on b", "ConfigMap app/c differs at /data/mode"),
         (stale(), "StaleBindingStatus at Applied on a", "ApplyInProgress"),
         (hub(&[unavailable("a")]), "ResourceNotAvailable at Available on a", "unsnag diagnose -n app Deployment/web"),
-        (well().with(&format!("MemberCluster/a {DEAD}")), "MemberHeartbeatStopped at Available on a", "09:54:00"),
-        (well().with("ClusterResourceBinding/a {spec: {resourceSnapshotName: app-0}}"), "MemberOnOldSnapshot at RolloutStarted on a", "is on app-0"),
+        (healthy().with(&format!("MemberCluster/a {DEAD}")), "MemberHeartbeatStopped at Available on a", "09:54:00"),
+        (healthy().with("ClusterResourceBinding/a {spec: {resourceSnapshotName: app-0}}"), "MemberOnOldSnapshot at RolloutStarted on a", "is on app-0"),
         (hub(&[member("a", IN_PROGRESS)]), "Unknown at Applied on a", "Work fleet-member-a/a has Applied=False"),
     ] {
         assert_eq!(outline(&world), expected);

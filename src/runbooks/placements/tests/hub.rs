@@ -10,7 +10,7 @@ fn run(name: &str, created: &str, conditions: &str) -> String {
 #[test]
 #[rustfmt::skip]
 fn the_hub_s_own_faults_are_named_and_get_no_repair() {
-    let well = || hub(&[member("a", "")]);
+    let healthy = || hub(&[member("a", "")]);
     let external = || hub(&[member("a", HELD)]).with(&format!("{PLACEMENT} {EXTERNAL}"));
     let failed = run("first", "09:00:00", "{type: Succeeded, status: False}");
     let edited = |clock: &str| format!("{PLACEMENT} {{metadata: {{managedFields: [{{time: {clock}}}]}},
@@ -20,14 +20,14 @@ fn the_hub_s_own_faults_are_named_and_get_no_repair() {
          ClusterSchedulingPolicySnapshot/app {{spec: {{policy: {{placementType: PickN, {policy}}}}}, metadata: {{annotations: {{
            kubernetes-fleet.io/CRP-generation: '1', kubernetes-fleet.io/number-of-clusters: '{number}'}}}}}}");
     for (world, expected) in [
-        (well().with(&format!("{PLACEMENT} {{status: null}}")), "in time HubNotReconciling"),
-        (well().with(&edited("09:00:00")), "in time HubNotReconciling"),
-        (well().with(&edited("09:59:50")), "Undecided"),
-        (well().with(&snapshot(1, "")), "Healthy"),
-        (well().with(&snapshot(2, "")), "in time HubNotReconciling"),
-        (well().with(&snapshot(1, "tolerations: [{key: a}]")), "in time HubNotReconciling"),
+        (healthy().with(&format!("{PLACEMENT} {{status: null}}")), "in time HubNotReconciling"),
+        (healthy().with(&edited("09:00:00")), "in time HubNotReconciling"),
+        (healthy().with(&edited("09:59:50")), "Undecided"),
+        (healthy().with(&snapshot(1, "")), "Healthy"),
+        (healthy().with(&snapshot(2, "")), "in time HubNotReconciling"),
+        (healthy().with(&snapshot(1, "tolerations: [{key: a}]")), "in time HubNotReconciling"),
         (deadlocked().with(&format!("{PLACEMENT} {{metadata: {{deletionTimestamp: 09:00:00}}}}")), "in time DeletionStuck"),
-        (well().with("Work/a {metadata: {deletionTimestamp: 09:00:00}}"), "in time DeletionStuck"),
+        (healthy().with("Work/a {metadata: {deletionTimestamp: 09:00:00}}"), "in time DeletionStuck"),
         (external().with(&failed), "UpdateRunFailed"),
         (external().with(&run("only", "09:00:00", "{type: Progressing, status: False, reason: UpdateRunStuck}")), "UpdateRunFailed"),
         (external().with(&run("only", "09:00:00", "{type: Progressing, status: False, reason: UpdateRunWaiting}")), "Healthy"),

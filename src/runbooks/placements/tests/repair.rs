@@ -152,7 +152,7 @@ fn a_rollout_is_widened_for_nothing_but_a_shortfall() {
     for (situation, world) in [
         ("a failing version is held back", beside_held(refusing("a", "ManifestApplyFailed", ""))),
         ("a new version is not available yet", beside_held(member("a", "type: Available"))),
-        ("a held member is unwell", deadlocked().with(&reports(BINDING, 1, "type: Available"))),
+        ("a held member is unhealthy", deadlocked().with(&reports(BINDING, 1, "type: Available"))),
         ("a dead member", deadlocked().with(&format!("MemberCluster/a {DEAD}"))),
         ("a binding is not known", deadlocked().with(&format!("{BINDING} null"))),
         ("a binding is being deleted", deadlocked().with(&format!("{BINDING} {{metadata: {{deletionTimestamp: 09:00:00}}}}"))),

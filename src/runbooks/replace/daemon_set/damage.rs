@@ -76,7 +76,7 @@ impl DaemonSetRepair {
         };
         let mut broken = BrokenNodes { revision, successors, has_lost_nodes, harmed, harmful_revision, unsteady };
         self.note_successors(&mut broken);
-        Some(broken).filter(|broken| !self.is_whole(broken, now) || self.unwell_node(broken).is_some())
+        Some(broken).filter(|broken| !self.is_whole(broken, now) || self.unhealthy_node(broken).is_some())
     }
 
     fn live_pod_on(&self, node: &str) -> Option<&Pod> {
@@ -107,14 +107,14 @@ impl DaemonSetRepair {
     }
 
     /// What is still wrong on a harmed node. A restart or a reboot is over, and does not count.
-    pub fn still_unwell(&self, node: &str, since: Timestamp, unsteady: &Tags) -> Option<String> {
+    pub fn still_unhealthy(&self, node: &str, since: Timestamp, unsteady: &Tags) -> Option<String> {
         let (node, owner) = (self.facts.workload.node(node)?, &self.set.metadata);
         Touched { node, since, owner, unsteady, surroundings: &self.surroundings, is_untouched: &|_| false }.lingering()
     }
 
-    fn unwell_node(&self, broken: &BrokenNodes) -> Option<String> {
+    fn unhealthy_node(&self, broken: &BrokenNodes) -> Option<String> {
         broken.harmed().find_map(|(node, since)| {
-            let what = self.still_unwell(node, since, &broken.unsteady)?;
+            let what = self.still_unhealthy(node, since, &broken.unsteady)?;
             Some(format!("the pod that did harm is replaced, but {node} has not come back: {what}"))
         })
     }
@@ -122,7 +122,7 @@ impl DaemonSetRepair {
     /// Once the template has moved on, evicts each successor of ours that is not Ready or did harm, and no other pod.
     pub fn recover_nodes(&self, broken: &mut BrokenNodes, now: Timestamp) -> RecoveryState {
         if self.is_whole(broken, now) {
-            return self.unwell_node(broken).map_or(RecoveryState::Whole, RecoveryState::Unwell);
+            return self.unhealthy_node(broken).map_or(RecoveryState::Whole, RecoveryState::Unhealthy);
         }
         self.note_successors(broken);
         let may_evict = self.facts.workload.is_observed() && self.set.spec.update_strategy.is_on_delete();

@@ -265,24 +265,24 @@ impl ReplacedNodes {
     pub fn update(&mut self, node_set: &NodeSet, now: Timestamp) {
         for entry in node_set.entries().iter().filter(|entry| !entry.was_current) {
             let (node, name) = (entry.node, entry.node.name());
-            let is_leaving_while_well = node.is_ready() && node.is_retiring();
+            let is_leaving_while_healthy = node.is_ready() && node.is_retiring();
             match (entry.state, self.nodes.get(name).copied()) {
                 // The eviction never went through.
                 (NodeState::Old(_), Some(_)) => drop(self.nodes.remove(name)),
                 (NodeState::Soaked, Some(NodeWatch::SoakedUntil(until))) if until <= now => self.forget(name),
                 (NodeState::Soaked, Some(_))
-                    if is_leaving_while_well || (node.is_ready() && node.spec.unschedulable) =>
+                    if is_leaving_while_healthy || (node.is_ready() && node.spec.unschedulable) =>
                 {
                     self.watch(name, NodeWatch::Retiring)
                 }
-                (NodeState::Unproven(pod), _) if pod.is_ready() && is_leaving_while_well => {
+                (NodeState::Unproven(pod), _) if pod.is_ready() && is_leaving_while_healthy => {
                     self.watch(name, NodeWatch::Retiring)
                 }
                 (NodeState::Soaked, Some(NodeWatch::Unproven)) => {
                     self.watch(name, NodeWatch::SoakedUntil(after(now, SUSPECT_FOR)))
                 }
                 (NodeState::Empty | NodeState::Unproven(_), None | Some(NodeWatch::SoakedUntil(_))) => {
-                    self.watch(name, if is_leaving_while_well { NodeWatch::Retiring } else { NodeWatch::Unproven })
+                    self.watch(name, if is_leaving_while_healthy { NodeWatch::Retiring } else { NodeWatch::Unproven })
                 }
                 _ => {}
             }

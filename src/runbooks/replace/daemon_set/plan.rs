@@ -109,7 +109,7 @@ impl DaemonSetRepair {
         let mut message = format!("{proved} of {} run a Ready pod of the new revision", count(node_set.len(), "node"));
         let troubles = check.troubles();
         if troubles > 0 {
-            message += &format!("; {} had trouble, at a rate that chance explains", count(troubles, "node"));
+            message += &format!("; {} had trouble, too few to blame the new revision", count(troubles, "node"));
         }
         let unprobed = check.unprobed as usize + check.network.broken.len();
         if check.network.is_absent {

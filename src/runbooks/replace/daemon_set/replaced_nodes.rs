@@ -38,7 +38,7 @@ pub enum NodeWatch {
     Unproven,
     /// Its new pod has soaked. If it goes before this time, that still counts against the revision.
     SoakedUntil(Timestamp),
-    /// It was on its way out while it was still well.
+    /// It was on its way out while it was still healthy.
     Retiring,
 }
 

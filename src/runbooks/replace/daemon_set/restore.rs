@@ -108,13 +108,13 @@ impl DaemonSetRepair {
         if !restore.cause.as_ref().is_some_and(|cause| cause.is("NodeHarmed")) {
             return Next::Failed(restore.ending("Restored", &back));
         }
-        let unwell = check.harmed().find_map(|(node, watched)| {
+        let unhealthy = check.harmed().find_map(|(node, watched)| {
             let probe = self
                 .has_no_sandbox(context, node, watched.probes + 1)
                 .then(|| "a probe on the pod network gets no sandbox".to_owned());
-            Some((node, self.still_unwell(node, watched.since, &check.unsteady).or(probe)?))
+            Some((node, self.still_unhealthy(node, watched.since, &check.unsteady).or(probe)?))
         });
-        let Some((node, what)) = unwell else {
+        let Some((node, what)) = unhealthy else {
             return Next::Failed(restore.ending("Restored", &format!("{back}, and the node works again")));
         };
         let until = after(*restore.done_at.get_or_insert(context.now), COMING_BACK);

@@ -19,7 +19,8 @@ use crate::{
 };
 
 const CHART_VALUE: &str = "access.restorePods";
-const WAY_OUT: &str = "To go on without a way back, set the policy's rollout.onFailure to Stop.";
+const WAY_OUT: &str =
+    "To continue without restoring old pods after a failure, set the policy's rollout.onFailure to Stop.";
 /// What a restore needs on pods besides creating them, as verb and subresource.
 const RIGHTS: [(&str, &str); 2] = [("patch", ""), ("create", "eviction")];
 

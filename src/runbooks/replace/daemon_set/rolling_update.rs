@@ -9,7 +9,7 @@ use super::{
     switch::{Afterwards, Settings, Switch},
 };
 use crate::{
-    api::Waiver,
+    api::{Action, Waiver},
     cluster::{Resource, Write},
     engine::{Activity, Failure, Hold, Next, Step, StepContext, after, seconds},
     objects::{Pace, Pod, StrategyType, manager::Manager},
@@ -56,6 +56,12 @@ impl DaemonSetRepair {
             None => {}
         }
         None
+    }
+
+    /// Whether a step takes every node for done.
+    pub fn is_last_step(action: Action, step: &Step) -> bool {
+        matches!(step.next, Next::Done(_) | Next::DoneInPart(_))
+            || (action == Action::RollingUpdate && step.stage == usize::from(Stage::SwitchBack))
     }
 
     pub fn roll(&self, context: &StepContext, node_set: &NodeSet, journal: &mut DaemonSetJournal) -> Step {

@@ -82,8 +82,7 @@ impl DaemonSetRepair {
                     || (switch.is_some() && matches!(entry.state, NodeState::Old(_)))
             };
             self.renew_nodes(context, node_set.entries().iter().filter(is_ours).map(|entry| entry.node.name()))?;
-            let Some(message) = suspicion.or(is_probing.then(|| "probing the pod network after the soak".to_owned()))
-            else {
+            let Some(message) = suspicion.or(is_probing.then(|| "probing the pod network".to_owned())) else {
                 return Ok(());
             };
             // What stops the DaemonSet controller cannot wait.

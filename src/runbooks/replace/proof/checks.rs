@@ -52,8 +52,7 @@ impl Proof<'_> {
     fn unselected_nodes(&self) -> Vec<Cause> {
         let spec = &self.successor.spec;
         let obstacle = |node: &Node| {
-            let mut spread =
-                spec.topology_spread_constraints.iter().filter(|it| it.when_unsatisfiable != "ScheduleAnyway");
+            let mut spread = spec.required_spreads();
             if !spec.selects(node) {
                 let labels = some_of(spec.node_selector.iter().map(|(key, value)| format!("{key}={value}")));
                 Some(format!(

@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::successor::Successor;
-use crate::objects::{Amount, Container, PodSpec};
+use crate::{
+    cluster::items,
+    objects::{Amount, Container, PodSpec},
+};
 
 /// The runtime itself needs more than this to start a container.
 const LEAST_MEMORY: Amount = Amount(1000 * (4 << 20));
@@ -19,10 +22,6 @@ pub fn contradictions(successor: &Successor) -> Vec<String> {
     named.retain(|name| spec.all_containers().all(|container| container.name != *name));
     found.extend(named.iter().map(|name| format!("a resourceFieldRef names the container {name}, and there is none")));
     found
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn root_forbidden(spec: &PodSpec, container: &Container) -> Option<String> {

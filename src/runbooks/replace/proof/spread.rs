@@ -39,8 +39,7 @@ pub fn obstacle(workload: &Workload, successor: &Successor, node: &Node, old: &P
             if counts.len() < constraint.min_domains { 0 } else { counts.values().copied().min().unwrap_or(0) };
         domain_of(node).and_then(|own| counts.get(&own)).is_some_and(|here| here + 1 - fewest > constraint.max_skew)
     };
-    let required =
-        successor.spec.topology_spread_constraints.iter().filter(|it| it.when_unsatisfiable != "ScheduleAnyway");
+    let required = successor.spec.required_spreads();
     let key = &required.into_iter().find(is_violated)?.topology_key;
     let cause = Cause::new(
         Reason::NoMatchingNode,

@@ -88,9 +88,9 @@ impl StatefulSetRepair {
             };
         }
         let is_working = |pod: &Pod| !self.facts.workload.is_failing(pod);
-        let unwell = members.those(|pod, state| state == State::Unproven || !is_working(pod));
+        let unhealthy = members.those(|pod, state| state == State::Unproven || !is_working(pod));
         match members.with(State::Old).last() {
-            _ if !unwell.is_empty() || members.missing > 0 => Turn::Wait(unwell),
+            _ if !unhealthy.is_empty() || members.missing > 0 => Turn::Wait(unhealthy),
             Some(&old) if self.set.spec.update_strategy.is_on_delete() => Turn::Evict(old),
             // Under RollingUpdate the controller replaces them, now that nothing is in its way.
             Some(&old) => Turn::Wait(vec![old]),

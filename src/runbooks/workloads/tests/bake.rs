@@ -1,4 +1,4 @@
-//! Since when a workload has been well, by its own objects.
+//! Since when a workload has been healthy, by its own objects.
 
 use super::{node_check::neighbour, *};
 use crate::{
@@ -52,7 +52,7 @@ fn only_trouble_moves_the_start_of_a_bake() {
         let request = BakeRequest { key: &key, rollout: &rollout, proofs: &[], now: time("10:00:00") };
         let health =
             futures::FutureExt::now_or_never(inspect(&world.live_reader(), &request)).unwrap().unwrap().unwrap().health;
-        let said = if let BakeHealth::WellSince(since) = health { since.to_string() } else { format!("{health:?}") };
+        let said = if let BakeHealth::HealthySince(since) = health { since.to_string() } else { format!("{health:?}") };
         assert!(said.contains(expected), "{edits}: {said}");
     }
 }

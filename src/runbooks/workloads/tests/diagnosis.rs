@@ -79,7 +79,7 @@ fn container_states_name_the_cause() {
         (after("reason: Error, exitCode: 1, message: 'the program says: network not ready'"), "CrashLoop"),
         (format!("initContainerStatuses: [{unpulled}]"), "ImageNotFound"),
         (format!("initContainerStatuses: [{{state: {{terminated: {{exitCode: 0}}}}}}], containerStatuses: [{unpulled}]"), "ImageNotFound"),
-        // A container that is well is not to blame, whatever its past.
+        // A container that is healthy is not to blame, whatever its past.
         (format!("containerStatuses: [{sidecar}, {unpulled}]"), "ImageNotFound"),
         (format!("containerStatuses: [{sidecar}, {{name: agent, state: {{running: {{}}}}}}]"), "in time Unknown"),
         (unready_since("09:55:00"), "CrashLoop"),

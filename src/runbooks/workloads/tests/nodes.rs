@@ -18,7 +18,7 @@ fn a_node_that_goes_after_it_lost_its_pod_fails_the_repair() {
         ("", vec![], "10:00:10", true),
         ("", vec![("10:00:05", successor.clone())], "10:00:10", true),
         ("", vec![("10:00:31", successor.clone())], "10:10:30", true),
-        // An autoscaler may well remove it because it is broken.
+        // An autoscaler may remove it because it is broken.
         ("", vec![("10:00:05", format!("Node/node-0 {DEAD}; {RETIRING}"))], "10:00:10", true),
         ("", vec![("10:00:31", successor.clone())], "10:10:31", false),
         ("", vec![("10:00:31", successor.clone()), ("10:00:32", RETIRING.to_owned())], "10:00:40", false),

@@ -26,7 +26,7 @@ pub trait Jam {
     /// The target's name.
     fn target(&self) -> &str;
 
-    /// Panics unless the target is well, and nothing of the repair is left on it.
+    /// Panics unless the target is healthy, and nothing of the repair is left on it.
     fn assert_cured(&self);
 }
 

@@ -25,7 +25,7 @@ const SURVEY_HOLDS: SignedDuration = seconds(600);
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeCheck {
     pub survey: Option<Survey>,
-    /// The pods and the node conditions that were unwell before their node was touched.
+    /// The pods and the node conditions that were unhealthy before their node was touched.
     #[serde(skip_serializing_if = "is_default")]
     pub unsteady: Tags,
     #[serde(skip_serializing_if = "is_default")]
@@ -102,7 +102,7 @@ pub enum Standing {
     Passed,
     /// It had trouble, which counts only if that recurs on other nodes.
     Troubled,
-    /// Someone cordoned it or began to remove it while it was well.
+    /// Someone cordoned it or began to remove it while it was healthy.
     TakenOut,
     Harmed,
 }

@@ -129,10 +129,10 @@ impl DaemonSetRepair {
             check.note_unsteady(excused);
             let is_recent = watched.is_suspect
                 || watched.ready_at.is_none_or(|ready| now < after(ready, self.facts.soak(context) + SUSPECT_FOR));
-            // Whoever takes a well node out of service answers for what follows. A cordon may also answer a symptom.
-            let is_cordoned_while_well = node.spec.unschedulable && !watched.was_cordoned && symptoms.is_empty();
+            // Whoever takes a healthy node out of service answers for what follows. A cordon may also answer a symptom.
+            let is_cordoned_while_healthy = node.spec.unschedulable && !watched.was_cordoned && symptoms.is_empty();
             let is_judged = matches!(watched.standing, Standing::Soaking | Standing::Passed);
-            if is_judged && !watched.is_suspect && (node.is_retiring() || is_cordoned_while_well) {
+            if is_judged && !watched.is_suspect && (node.is_retiring() || is_cordoned_while_healthy) {
                 check.unprobed += u32::from(watched.probes == 0 && check.network.calls_for_a_probe(context, node));
                 watched.standing = Standing::TakenOut;
             }

@@ -55,7 +55,7 @@ fn condition_key(node: &Node, condition: &Condition) -> String {
     format!("{} {}", node.name(), condition.r#type)
 }
 
-/// What is unwell on a node already, by the names that [`Touched::unsteady`] holds.
+/// What is unhealthy on a node already, by the names that [`Touched::unsteady`] holds.
 pub fn unsteady_on<'a>(
     node: &'a Node,
     pods: impl Iterator<Item = &'a Pod>,
