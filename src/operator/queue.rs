@@ -97,50 +97,52 @@ pub async fn drain(operator: &Rc<Operator>, requests: Requests) {
         };
         let mut runnable = due.as_mut().hold_unless(has_room);
         tokio::select! {
-            Some(key) = runnable.next() => {
-                active.insert(key.clone(), (lane(operator, &key), Instant::now()));
-                let mut state = polled.remove(&key).unwrap_or_default();
-                state.listener = JoinSet::new();
-                let cluster = key.cluster.name();
-                let span = info_span!("reconcile", cluster, problem = %key.id(), namespace = key.namespace, name = key.name);
-                let run = async move { (Box::pin(pass(operator, &key, &mut state.memory)).await, key, state) };
-                passes.push(run.instrument(span));
-            }
-            Some((report, key, mut state)) = passes.next() => {
-                let began = active.remove(&key).map(|(_, began)| began);
-                if let Some((since, keys)) = &mut winding_down {
-                    if began >= Some(*since) && has_wound_down(operator, &key, &report) {
-                        keys.remove(&key);
+                    Some(key) = runnable.next() => {
+                        active.insert(key.clone(), (lane(operator, &key), Instant::now()));
+                        let mut state = polled.remove(&key).unwrap_or_default();
+                        state.listener = JoinSet::new();
+                        let cluster = key.cluster.name();
+                        let span = info_span!("reconcile", cluster, problem = %key.id(), namespace = key.namespace, name = key.name);
+                        let run = async move { (Box::pin(pass(operator, &key, &mut state.memory)).await, key, state) };
+                        passes.push(run.instrument(span));
                     }
-                    operator.wakeups.wake_in(key.clone(), DEBOUNCE);
+                    Some((report, key, mut state)) = passes.next() => {
+                        let began = active.remove(&key).map(|(_, began)| began);
+                        if let Some((since, keys)) = &mut winding_down {
+                            if began >= Some(*since) && has_wound_down(operator, &key, &report) {
+                                keys.remove(&key);
+                            }
+                            operator.wakeups.wake_in(key.clone(), DEBOUNCE);
+                        }
+                        if report.changed {
+                            state.quiet_since = Instant::now();
+                        }
+                        // An error may be a failed undo, which is tried again at its own pace.
+        let peers = if report.error.is_none() { polled.len() } else { 0 };
+        if let Some(delay) = report.requeue.delay(state.quiet_since.elapsed(), peers, Timestamp::now()) {
+                            operator.wakeups.wake_in(key.clone(), delay);
+                        }
+                        if report.awaits_evidence {
+                            let (changed, operator, key) = (state.memory.evidence_changed(), operator.clone(), key.clone());
+                            state.listener.spawn_local(async move {
+                                changed.await;
+                                operator.wakeups.wake_in(key, DEBOUNCE);
+                            });
+                        }
+                        if report.requeue.poll != Poll::Never {
+                            polled.insert(key, state);
+                        }
+                    }
+                    () = tokio::time::sleep(SLOW_PASS / 2), if !full.is_empty() => {}
+                    () = time_to_wind_down(operator, started), if winding_down.is_none() => {
+                        operator.follow_lifecycle();
+                        let records = operator.records.index();
+                        let keys = records.open_keys().filter(|key| records.may_be_in_force(key)).cloned().chain(operator.records.leftovers());
+                        let keys: BTreeSet<_> = keys.inspect(|key| operator.wakeups.wake(key.clone())).collect();
+                        winding_down = Some((Instant::now(), keys));
+                    }
+                    else => return,
                 }
-                if report.changed {
-                    state.quiet_since = Instant::now();
-                }
-                if let Some(delay) = report.requeue.delay(state.quiet_since.elapsed(), Timestamp::now()) {
-                    operator.wakeups.wake_in(key.clone(), delay);
-                }
-                if report.awaits_evidence {
-                    let (changed, operator, key) = (state.memory.evidence_changed(), operator.clone(), key.clone());
-                    state.listener.spawn_local(async move {
-                        changed.await;
-                        operator.wakeups.wake_in(key, DEBOUNCE);
-                    });
-                }
-                if report.requeue.poll != Poll::Never {
-                    polled.insert(key, state);
-                }
-            }
-            () = tokio::time::sleep(SLOW_PASS / 2), if !full.is_empty() => {}
-            () = time_to_wind_down(operator, started), if winding_down.is_none() => {
-                operator.follow_lifecycle();
-                let records = operator.records.index();
-                let keys = records.open_keys().filter(|key| records.may_be_in_force(key)).cloned().chain(operator.records.leftovers());
-                let keys: BTreeSet<_> = keys.inspect(|key| operator.wakeups.wake(key.clone())).collect();
-                winding_down = Some((Instant::now(), keys));
-            }
-            else => return,
-        }
     }
 }
 

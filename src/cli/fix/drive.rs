@@ -149,7 +149,7 @@ async fn repair_and_undo(engine: &Engine<'_>, store: &LocalStore<'_>, screen: &S
             _ if status.run.is_none() => return Ok(status),
             _ => {}
         }
-        let delay = report.requeue.delay(quiet_since.elapsed(), Timestamp::now()).unwrap_or(LONGEST_SLEEP);
+        let delay = report.requeue.delay(quiet_since.elapsed(), 0, Timestamp::now()).unwrap_or(LONGEST_SLEEP);
         tokio::select! {
             () = sleep(delay.min(LONGEST_SLEEP)) => {}
             Ok(()) = changes.changed() => {}

@@ -31,7 +31,7 @@ const RESTING_WATCHES: usize = 256;
 /// The same for all managed and workload clusters together.
 const RESTING_WATCHES_BESIDE: usize = 128;
 /// Once those are taken, a hub may be polling a thousand clusters.
-const REST_WHEN_CROWDED: Duration = Duration::from_secs(60);
+const REST_WHEN_CROWDED: Duration = Duration::from_secs(300);
 /// Reads that run together each open a connection, which then stays open.
 const RESTING_READS_IN_A_MANAGED_CLUSTER: usize = 1;
 
@@ -166,14 +166,14 @@ impl Cache {
         Duration::from_secs(polled as u64).max(least)
     }
 
-    /// A repair always gets its watch.
+    /// A running repair always gets its watch. A record that only confirms its facts may not get to start.
     fn watch(&self, collection: &Rc<Collection>, freshness: Freshness) {
         if collection.is_watched() || self.offered_since(collection).is_some() {
             return;
         }
         let places = if collection.is_small() { &self.places_for_small } else { &self.places };
         let place = places.clone().try_acquire_owned().ok();
-        if place.is_some() || freshness < Freshness::AtRest {
+        if place.is_some() || freshness == Freshness::Watched {
             collection.open_watch(place);
         }
     }

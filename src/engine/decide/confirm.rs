@@ -2,7 +2,7 @@
 
 use super::{Decision, Instruction, Role};
 use crate::{
-    api::{Outcome, RecordStatus, StepState},
+    api::{HoldReason, Outcome, RecordStatus, StepState},
     cluster::Freshness,
     engine::{Reason, Record, marker, size},
 };
@@ -37,8 +37,12 @@ impl Decision {
     }
 }
 
+/// A wait for a ring or a turn names whichever cluster is in the way, and that says nothing of the target.
 fn says_the_same(stored: &RecordStatus, decided: &RecordStatus) -> bool {
     let mut decided = decided.clone();
+    if matches!(stored.reason.parse(), Ok(HoldReason::AwaitingRing | HoldReason::Busy | HoldReason::Halted)) {
+        decided.message.clone_from(&stored.message);
+    }
     size::fit(&mut decided);
     decided == *stored
 }

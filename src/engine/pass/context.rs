@@ -10,7 +10,7 @@ use crate::{
     api::{HoldReason, RecordStatus},
     cluster::{ApiError, ApiServer, CachedReads, Freshness, Purpose, Reader, Subscriptions, Verb, Write},
     engine::{
-        Identity, Key, Reason, Record, Requeue, Runbook, Store,
+        Identity, Key, Reason, Record, Requeue, Runbook, State, Store,
         gate::{self, Policies},
         size, timeline,
     },
@@ -122,7 +122,8 @@ impl<'a> Pass<'a> {
     pub fn evidence_reader(&self, record: Option<&Record>) -> Reader {
         let is_quiet = self.memory.active_at.is_some_and(|at| self.began.duration_since(at) >= QUIET_AFTER);
         let usual = match record {
-            Some(record) if record.has_run() => Freshness::Watched,
+            Some(record) if record.has_run() && !waits_for_its_gate(record) => Freshness::Watched,
+            Some(record) if record.has_run() => Freshness::AtRest,
             Some(record) if is_quiet && record.status.as_ref().is_some_and(|it| !self.may_wait_for_nodes(it)) => {
                 Freshness::Quiet
             }
@@ -194,6 +195,11 @@ impl<'a> Pass<'a> {
         self.remember(Some(record));
         Ok(())
     }
+}
+
+/// Its changes are undone, and it makes no checks meanwhile.
+fn waits_for_its_gate(record: &Record) -> bool {
+    matches!(record.status.as_ref().map(State::of), Some(State::Waiting(reason)) if reason != HoldReason::Unsafe)
 }
 
 /// Sends a write to the cluster from which `reader` read its facts.

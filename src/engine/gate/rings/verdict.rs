@@ -131,7 +131,12 @@ impl EarlierRing {
     pub fn outline(&self) -> String {
         let proofs =
             Vec::from_iter(self.proofs.iter().map(|(it, is_current)| (&it.state, &it.suspended_by, is_current)));
-        let (obstacle, end) = (self.obstacle.as_ref().map(|it| it.0), self.baking.as_ref().map(|it| it.1));
+        // A ring goes between stuck and being repaired with each of its clusters, and that frees no record.
+        let obstacle = self.obstacle.as_ref().map(|it| match it.0 {
+            Obstacle::OpenRecord(OpenRecord::Repairing) => Obstacle::OpenRecord(OpenRecord::Stuck),
+            other => other,
+        });
+        let end = self.baking.as_ref().map(|it| it.1);
         format!("{proofs:?} {obstacle:?} {end:?} {}", self.unreadable.is_some())
     }
 
