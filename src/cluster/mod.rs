@@ -5,6 +5,7 @@ pub mod client_config;
 mod connection;
 mod credentials;
 mod discovery;
+mod document;
 pub mod documents;
 pub mod dump;
 mod error;
