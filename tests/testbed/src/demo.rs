@@ -123,7 +123,7 @@ fn rings(hub: &Bed, program: &Path) -> [Managed; 2] {
     };
     println!("A new version reaches production first:");
     prod.upgrade("v2");
-    show(&prod, "Waiting", "has not got it");
+    show(&prod, "Waiting", "does not have this change");
     println!("Then it reaches the canary:");
     canary.upgrade("v2");
     show(&canary, "Succeeded", "");
