@@ -32,7 +32,7 @@ fn a_version_that_breaks_the_pod_network_costs_one_node_and_is_put_back() {
     let set = on_host_network(&bed, "agent", "breaks-cni");
     let ran = bed.unsnag(&fix_args(&bed, "daemonset/agent --yes --soak 1s -o json"));
     let report = assert_outcome(&ran, 1, "Failed");
-    assert_eq!((text(&report["reason"]), reasons(&report["causes"])[0]), ("Restored", "NodeHarmed"));
+    assert_eq!((text(&report["reason"]), reasons(&report["causes"])[0]), ("Restored", "NodeHarmed"), "{report}");
     assert!(
         text(&report["message"]).contains("gets no sandbox") && text(&report["message"]).contains("works again"),
         "{report}"
