@@ -5,7 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Life, MOMENT, has_tag, report::Status, world::silent_for};
+use super::{
+    Life, MOMENT, has_tag,
+    report::Status,
+    world::{BrokenNetwork, silent_for},
+};
 use crate::{in_seconds, text};
 
 const NOT_A_PROGRAM: &str = "failed to create containerd task: failed to create shim task: OCI runtime create failed: \
@@ -33,10 +37,11 @@ impl Life {
         } else if let Some(run) = self.short_run() {
             self.keep_restarting(run).await;
         } else {
-            if self.runs("breaks-cni") {
-                self.world().broken_networks.insert(self.node().to_owned(), super::world::Network::Failing);
-            }
+            let broken = self.runs("breaks-cni").then(|| BrokenNetwork::on(self.world.clone(), self.node()));
             self.report(running(!self.runs("unready"))).await;
+            if broken.is_some() {
+                std::future::pending::<()>().await;
+            }
             if self.runs("kills-node") {
                 self.kill_node().await;
             }

@@ -97,9 +97,6 @@ impl Life {
             self.report(Status::creating()).await;
             self.report(Status::new("Failed", json!({"terminated": exit}))).await;
         } else if !self.is_probe() {
-            if self.runs("breaks-cni") {
-                self.world().broken_networks.remove(self.node());
-            }
             let began = std::time::Instant::now();
             while began.elapsed() < self.stop_time() {
                 sleep(Duration::from_millis(100)).await;

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -22,6 +23,22 @@ pub struct World {
     /// By image. Any other is reported with no digest.
     pub(super) digests: HashMap<String, String>,
     pub(super) stop_times: HashMap<String, Duration>,
+}
+
+/// Lasts as long as the pod that causes it, also if that is deleted before it has reported that it runs.
+pub(super) struct BrokenNetwork(Arc<Mutex<World>>, String);
+
+impl BrokenNetwork {
+    pub(super) fn on(world: Arc<Mutex<World>>, node: &str) -> Self {
+        world.lock().unwrap().broken_networks.insert(node.to_owned(), Network::Failing);
+        Self(world, node.to_owned())
+    }
+}
+
+impl Drop for BrokenNetwork {
+    fn drop(&mut self) {
+        self.0.lock().unwrap().broken_networks.remove(&self.1);
+    }
 }
 
 /// What the registry says to a pull.
